@@ -1,0 +1,3 @@
+from neuroparc.cli import main
+
+main()

@@ -1,0 +1,39 @@
+"""The command line. It parses and prints; each command imports its job only when it runs."""
+
+import logging
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from neuroparc import __version__
+from neuroparc.errors import NeuroparcError
+
+COMMANDS = ("demo", "train", "parcellate", "batch", "evaluate", "label", "view", "inspect", "profiles", "simulate")
+
+
+class Commands(click.Group):
+    """Finds each command in the module of its name, and turns failures into one line."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"neuroparc.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except NeuroparcError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="neuroparc")
+@click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+def main(quiet: bool) -> None:
+    """Connectivity-based parcellation of low-quality scans, with calibrated uncertainty."""
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("neuroparc").setLevel(logging.WARNING if quiet else logging.INFO)
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"

@@ -1,0 +1,17 @@
+"""What neuroparc raises and warns. An error's text names the file, the cause and the fix."""
+
+
+class NeuroparcError(Exception):
+    """A failure that the user can act on; the command line prints it without a traceback."""
+
+
+class InputError(NeuroparcError, ValueError):
+    """A file, table or option cannot be used as it is."""
+
+
+class InputWarning(UserWarning):
+    """An input was usable, but part of it was skipped or looks unusual."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit ran out of iterations."""

@@ -1,0 +1,1 @@
+"""Readers and writers. Each format keeps its quirks in its own module."""

@@ -1,0 +1,1 @@
+"""The public jobs: the only code that chains reading, modelling and writing."""

@@ -1,0 +1,33 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The development data beside the checkout."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("../shared/data is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the real command in a fresh process; it must succeed unless `ok=False`, and never show a traceback."""
+
+    def run(*args, ok=True, **options):
+        done = subprocess.run(
+            [sys.executable, "-m", "neuroparc", *map(str, args)], capture_output=True, text=True, **options
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert (done.returncode == 0) == ok, done.stdout + done.stderr
+        return done
+
+    return run
