@@ -1,0 +1,56 @@
+"""Options that several commands share, so that each is spelled and explained once."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path, readable=False)  # the readers say what is wrong with a file
+
+profiles_option = click.option(
+    "--profiles", type=PATH, required=True, help="A probtrackx2 folder or matrix, a 4D stack, or a CIFTI file."
+)
+seed_option = click.option(
+    "--seed", type=PATH, metavar="MASK", help="The voxels to label. CIFTI profiles may use --structure instead."
+)
+targets_option = click.option(
+    "--targets", type=PATH, metavar="TABLE", help="Names of a stack's volumes, in order; optional zone, x, y, z."
+)
+side_option = click.option(
+    "--side",
+    type=click.Choice(["left", "right"], case_sensitive=False),
+    help="The seed's hemisphere; picks a cohort's rows.",
+)
+label_names_option = click.option(
+    "--label-names", type=PATH, metavar="TABLE", help="The labels' index, name and optional color."
+)
+label_threshold_option = click.option(
+    "--label-threshold", type=float, metavar="T", help="Make one structure, label 1, of everything above T."
+)
+
+_READING = (
+    click.option(
+        "--seed-value",
+        type=int,
+        multiple=True,
+        metavar="N",
+        callback=lambda _context, _option, values: values or None,
+        help="The seed is label N of a segmentation. May be repeated.",
+    ),
+    click.option("--seed-threshold", type=float, metavar="T", help="The seed is everything above T."),
+    click.option("--structure", metavar="NAME", help="The seed's CIFTI structure, such as thalamus_left."),
+    click.option(
+        "--seed-axis", type=click.IntRange(0, 1), metavar="0|1", help="The seed's axis in a dconn where both hold it."
+    ),
+    click.option("--surface", type=PATH, metavar="GIFTI", help="The mesh of a seed on surface vertices."),
+    click.option("--target-atlas", type=PATH, metavar="IMG", help="Pool dense columns into this atlas's regions."),
+)
+
+
+def reading_options(command: F) -> F:
+    """Add an option for each field of `Reading`; the command receives them as keyword arguments."""
+    for option in reversed(_READING):
+        command = option(command)
+    return command

@@ -1,0 +1,106 @@
+"""What every reader shares: naming an input, opening it, and turning a library's failure into our own error."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from io import BufferedIOBase
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from nibabel.filebasedimages import FileBasedImage
+from zlib_ng import gzip_ng
+
+from neuroparc.errors import InputError, NeuroparcError
+from neuroparc.io.limits import require_within
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = AnyPath | FileBasedImage
+GZIPPED = (".gz", ".mgz")
+
+
+class Problems(InputError):
+    """Several faults found at once. The text gives the first; `args` has them all."""
+
+    def __str__(self) -> str:
+        more = len(self.args) - 1
+        return self.args[0] + (f" ({more} more found; `neuroparc inspect` lists them all.)" if more else "")
+
+
+def refuse(problems: Sequence[str]) -> None:
+    if problems:
+        raise Problems(*problems)
+
+
+@contextmanager
+def collecting(problems: list[str]) -> Iterator[None]:
+    """Note an input error and carry on after the block."""
+    try:
+        yield
+    except InputError as error:
+        problems.extend(error.args)
+
+
+def path_of(source: Source) -> Path | None:
+    """The file behind an input; None for an image made in memory."""
+    name = source.get_filename() if isinstance(source, FileBasedImage) else source
+    return None if name is None else Path(name)
+
+
+def name_of(source: Source) -> str:
+    return str(path_of(source) or "the image in memory")
+
+
+def companion(path: Path, ending: str) -> Path:
+    """The file of the same stem as an image, such as its .json sidecar."""
+    return path.with_name(
+        re.sub(r"(\.[dp][a-z]+)?\.nii(\.gz)?$|\.mg[hz]$", "", path.name, flags=re.IGNORECASE) + ending
+    )
+
+
+def beside(source: Source, ending: str) -> Path | None:
+    """An image's companion, if it has one."""
+    path = path_of(source)
+    return found if path and os.path.isfile(found := companion(path, ending)) else None
+
+
+@contextmanager
+def parsing(name: object, kind: str, fix: str = "Copy or export it again.") -> Iterator[None]:
+    """Report any failure in the block as a fault of that file: parsers raise almost anything on damaged bytes."""
+    try:
+        yield
+    except NeuroparcError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{name}: there is no such file. Check the path.") from None
+    except PermissionError:
+        raise InputError(f"{name}: you are not allowed to read it. Check its permissions.") from None
+    except IsADirectoryError:
+        raise InputError(f"{name}: this is a folder, but {kind} is needed. Name the file itself.") from None
+    except Exception as error:
+        detail = " ".join(str(error).split())[:160] or type(error).__name__
+        raise InputError(f"{name}: it is truncated, corrupt or not {kind} ({detail}). {fix}") from error
+
+
+def open_bytes(path: Path) -> BufferedIOBase:
+    return gzip_ng.open(path) if path.suffix.lower() in GZIPPED else path.open("rb")
+
+
+def read_text(path: AnyPath) -> str:
+    with parsing(path, "UTF-8 text", "Save it as UTF-8 text (in a spreadsheet, as 'CSV UTF-8')."):
+        require_within(path, os.path.getsize(path), "bytes of text")
+        return Path(path).read_text(encoding="utf-8-sig")
+
+
+def read_json(path: AnyPath) -> Any:
+    with parsing(path, "JSON"):
+        return json.loads(read_text(path))
+
+
+def write_json(path: Path, content: Any) -> None:
+    """Write strict JSON, with null for NaN and infinity. For use inside a staged folder."""
+    strict = json.loads(json.dumps(content, default=lambda x: x.tolist()), parse_constant=lambda _: None)
+    path.write_text(json.dumps(strict, indent=2) + "\n", encoding="utf-8")

@@ -1,0 +1,95 @@
+"""Opening an image: its header is read and checked, and its data are left on disk."""
+
+from __future__ import annotations
+
+import math
+import re
+from pathlib import Path
+from shlex import quote
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from nibabel.arrayproxy import ArrayProxy
+from nibabel.filebasedimages import FileBasedImage
+
+from neuroparc.errors import InputError
+from neuroparc.geometry import Grid, Mesh
+from neuroparc.io.files import GZIPPED, Source, name_of, open_bytes, parsing
+from neuroparc.io.limits import require_within
+
+_MAX_INFLATION = 1032  # no deflate stream expands further
+_MIN_SKEW = 1e-3  # a voxel's volume over the product of its sides; below this, the axes all but coincide
+
+
+def load_image(source: Source) -> Any:
+    """A nibabel image of real numbers, whose file is large enough for what its header claims."""
+    name = name_of(source)
+    with parsing(name, "a NIfTI, MGZ or CIFTI image"):
+        image = source if isinstance(source, FileBasedImage) else _load(Path(source))
+        if not isinstance(image, nib.Nifti1Pair | nib.MGHImage | nib.Cifti2Image):
+            raise InputError(f"{name}: {type(image).__name__} is not a format that is read here. Convert it to NIfTI.")
+        data = image.dataobj
+        if data.dtype.kind not in "biuf":
+            raise InputError(f"{name}: it holds colours or complex numbers ({data.dtype}). Save it as real numbers.")
+        if not data.shape or min(data.shape) < 1:
+            raise ValueError(f"its shape is {data.shape}")
+        size = math.prod(map(int, data.shape)) * data.dtype.itemsize
+        require_within(name, size, "bytes of image data")
+        if path := data_file(image):
+            room = path.stat().st_size * (_MAX_INFLATION if path.suffix.lower() in GZIPPED else 1)
+            if not 0 <= data.offset <= room - size:
+                raise ValueError(f"its header claims {size:,} bytes of data, more than the file holds")
+    return image
+
+
+def data_file(image: Any) -> Path | None:
+    """The plain or gzipped file that holds an image's data, if one does."""
+    file = image.dataobj.file_like if isinstance(image.dataobj, ArrayProxy) else None
+    known = isinstance(file, str | Path) and Path(file).suffix.lower() in (".nii", ".img", ".mgh", *GZIPPED)
+    return Path(str(file)) if known else None
+
+
+def _load(path: Path) -> Any:
+    """CIFTI is recognised by its shape, since real files carry any name and intent code."""
+    with open_bytes(path) as stream:
+        start = stream.read(nib.Nifti2Header.sizeof_hdr)
+        if nib.Nifti2Header.may_contain_header(start):
+            header = nib.Nifti2Header(start, check=False)
+            if header["dim"][0] >= 6 and (header["dim"][1:5] == 1).all():
+                require_within(path, int(header["vox_offset"]), "bytes of CIFTI header")
+                if re.search(rb"""<CIFTI[^>]*Version\s*=\s*["']1""", stream.read(1024)):
+                    new = path.with_name(f"cifti2_{path.name}")
+                    raise InputError(
+                        f"{path}: this is CIFTI-1, and only CIFTI-2 is read. Convert it with: "
+                        f"wb_command -file-convert -cifti-version-convert {quote(str(path))} 2 {quote(str(new))}"
+                    )
+                return nib.Cifti2Image.from_filename(path)
+    return nib.load(path)
+
+
+def checked_grid(name: str, shape: tuple[int, ...], affine: np.ndarray, code: int) -> Grid:
+    grid = Grid(tuple(map(int, shape)), np.array(affine, np.float64), code)
+    if len(shape) != 3 or min(shape) < 1:
+        raise InputError(f"{name}: its grid has the impossible shape {grid.shape}. Export it again.")
+    require_within(name, math.prod(grid.shape), "voxels in one volume")
+    # From a nanometre to a kilometre: outside that, voxel indices no longer survive the trip through world space.
+    sane = (np.abs(grid.affine) < 1e6).all() and grid.spacing.min() > 1e-6
+    if not sane or abs(np.linalg.det(grid.affine[:3, :3] / grid.spacing)) < _MIN_SKEW:
+        raise InputError(
+            f"{name}: its affine is singular or not finite, so its voxels have no position. "
+            "Restore the header from the original scan (fslcpgeom)."
+        )
+    return grid
+
+
+def read_mesh(source: Source) -> Mesh:
+    """A GIFTI surface."""
+    with parsing(name_of(source), "a GIFTI surface", "Give a .surf.gii file, such as the midthickness surface."):
+        image = source if isinstance(source, FileBasedImage) else nib.GiftiImage.from_filename(source)
+        xyz, faces = (image.get_arrays_from_intent(intent)[0].data for intent in ("pointset", "triangle"))
+        if xyz.shape[1:] != (3,) or faces.shape[1:] != (3,) or not np.isfinite(xyz).all():
+            raise ValueError("its vertices are not finite points in space")
+        if not 0 <= faces.min() <= faces.max() < len(xyz):
+            raise ValueError("its triangles use vertices that it lacks")
+        return Mesh(xyz.astype(np.float64), faces.astype(np.int64))

@@ -1,0 +1,215 @@
+"""Seeds, and maps on a seed: labels, atlases and any other values, in NIfTI, MGZ or CIFTI."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from neuroparc.data import Sites
+from neuroparc.errors import InputError
+from neuroparc.geometry import Grid, Seed
+from neuroparc.io.atomic import staged_file
+from neuroparc.io.cifti import open_matrix, structure_name
+from neuroparc.io.cifti_writer import label_image, scalar_image, seed_sites
+from neuroparc.io.files import AnyPath, Source, name_of
+from neuroparc.io.images import load_image
+from neuroparc.io.limits import TooLarge
+from neuroparc.io.nifti import Volume, data_scaling, open_volume, require_single
+from neuroparc.io.nifti_writer import volume_image, write_volume
+from neuroparc.io.reading import PLAIN, Reading
+from neuroparc.io.tables import read_list
+from neuroparc.labels import MAX_LABEL, label_table
+from neuroparc.targets import listing
+
+_NEAR_WHOLE = 1e-3  # a label this close to a whole number is that number
+_COARSEST_STEP = 0.1  # of a scaled integer type; with wider steps, a label cannot be told from a fraction
+_NOISE = 1e-6  # relative; float32 rounding must not carry a value over a threshold
+_OVERSHOOT = 0.15  # spline interpolation takes a probability this far outside 0 to 1
+_CIFTI_ENDINGS = (".dscalar.nii", ".dlabel.nii")
+
+
+def _above(values: np.ndarray, threshold: float) -> np.ndarray:
+    return values > np.float64(threshold + _NOISE * max(1, abs(threshold)))
+
+
+def _tolerance(image: Any) -> float:
+    step = abs(data_scaling(image)[0])
+    return max(_NEAR_WHOLE, 0.51 * step) if step <= _COARSEST_STEP else _NEAR_WHOLE
+
+
+def _chosen(values: np.ndarray, image: Any, reading: Reading) -> np.ndarray:
+    """Which values belong to the seed. NaN never does."""
+    if reading.seed_threshold is not None:
+        return _above(values, reading.seed_threshold)
+    if reading.seed_value is not None:
+        near = [np.abs(values - float(value)) <= _tolerance(image) for value in np.atleast_1d(reading.seed_value)]
+        return np.any(near, axis=0)
+    return (values > _NEAR_WHOLE) | (values < -_NEAR_WHOLE)
+
+
+def _require_mask(name: str, values: np.ndarray, image: Any, reading: Reading) -> None:
+    """`values` are those chosen. Unless the user said how to choose, they must be all one."""
+    if not len(values):
+        fix = "Check the file." if reading.seed_value is reading.seed_threshold is None else "Check the option."
+        rule = (
+            "is non-zero" if reading.seed_threshold is None else f"is above --seed-threshold {reading.seed_threshold}"
+        )
+        rule = rule if reading.seed_value is None else f"has --seed-value {listing(np.atleast_1d(reading.seed_value))}"
+        raise InputError(f"{name}: the seed is empty, as no voxel {rule}. {fix}")
+    if reading.seed_value is not None or reading.seed_threshold is not None:
+        return
+    if np.allclose(values, values[0], rtol=0, atol=2 * _NEAR_WHOLE):
+        return
+    if np.allclose(values, np.rint(values), rtol=0, atol=_tolerance(image)):
+        raise InputError(
+            f"{name}: it holds several labels ({listing(f'{v:.0f}' for v in np.unique(np.rint(values)))}), not one mask. "
+            "Choose the seed with --seed-value N, or take them all with --seed-threshold 0."
+        )
+    raise InputError(
+        f"{name}: it holds fractions from {values.min():.3g} to {values.max():.3g}, like a probability map, not a mask. "
+        "Say where the seed ends with --seed-threshold T."
+    )
+
+
+def seed_masks(source: Source) -> list[Source]:
+    """The masks of a seed: itself, or those in a text file such as probtrackx2 takes, relative to that file."""
+    if not isinstance(source, str | Path) or Path(source).suffix.lower() != ".txt":
+        return [source]
+    masks: list[Source] = []
+    for entry in read_list(source):  # FSL lets a list leave the extension out
+        spellings = [Path(source).parent / (entry + ending) for ending in ("", ".nii.gz", ".nii")]
+        masks.append(next(filter(os.path.isfile, spellings), spellings[0]))
+    if not masks:
+        raise InputError(f"{source}: this list of seed masks is empty. Put one mask on each line.")
+    return masks
+
+
+def _mask_voxels(volume: Volume, reading: Reading) -> np.ndarray:
+    volume.require_single("a seed")
+    try:
+        ijk, values = volume.where(lambda values: _chosen(values, volume.image, reading), "seed voxels")
+    except TooLarge as error:
+        raise TooLarge(f"{error} To take the seed from a segmentation, give --seed-value N.") from None
+    _require_mask(volume.name, values, volume.image, reading)
+    return ijk
+
+
+def read_seed(source: Source, reading: Reading = PLAIN) -> Seed:
+    """A mask, part of a segmentation or probability map, a list of masks, or a CIFTI ROI."""
+    image, *others = map(load_image, seed_masks(source))
+    if isinstance(image, nib.Cifti2Image) and not others:
+        matrix = open_matrix(image)
+        places = matrix.maps()
+        require_single(matrix.name, image.shape[1 - places.axis], "a seed")
+        values = matrix.take(places.axis, np.arange(len(places.vertex)))[:, 0]
+        keep = _chosen(values, image, reading)
+        if reading.structure is not None:
+            keep &= places.structure == structure_name(reading.structure)
+        _require_mask(matrix.name, values[keep], image, reading)
+        return places.seed(keep, reading)
+    first = open_volume(image)
+    ijk = _mask_voxels(first, reading)
+    for volume in map(open_volume, others):
+        volume.require_grid(first.grid, first.name)
+        ijk = np.unique(np.vstack([ijk, volume.grid.reindex(_mask_voxels(volume, reading), first.grid)]), axis=0)
+    return Seed.of_voxels(first.grid, ijk)
+
+
+def read_values(source: Source, seed: Seed, *, partial: bool = False, dtype: type = np.float64) -> np.ndarray:
+    """(n, m) values of every map in a file, as they are. With `partial`, a CIFTI file may cover only part of the seed."""
+    image = load_image(source)
+    if isinstance(image, nib.Cifti2Image):
+        matrix = open_matrix(image)
+        places = matrix.maps()
+        positions = places.find(seed)
+        if not (positions >= 0).any() or not partial:
+            matrix.holding(seed, PLAIN)
+        return matrix.take(places.axis, positions, dtype)
+    volume = open_volume(image)
+    if not isinstance(seed.space, Grid):
+        raise InputError(f"{volume.name}: this is a volume, but the seed is on a surface. Give a CIFTI file.")
+    volume.require_grid(seed.space)
+    return volume.take(volume.offsets(seed.space, seed.index), dtype)
+
+
+def whole_labels(values: np.ndarray, image: Any, fix: str) -> np.ndarray:
+    """Label values as integers, rounded and never truncated. NaN is background."""
+    values = np.where(np.isnan(values), 0, values)
+    whole = np.rint(values)
+    if (wrong := (whole < 0) | (whole > MAX_LABEL)).any():
+        raise InputError(
+            f"{name_of(image)}: it holds the label {values[wrong][0]:g}. Number the labels from 1 to {MAX_LABEL}, with 0 for none."
+        )
+    if (wrong := np.abs(values - whole) > _tolerance(image)).any():
+        raise InputError(
+            f"{name_of(image)}: it holds fractions such as {values[wrong][0]:.4g}, so its labels are ambiguous. {fix}"
+        )
+    return whole.astype(np.int64)
+
+
+def read_labels(source: Source, seed: Seed, threshold: float | None = None) -> np.ndarray:
+    """(n,) the user's label values; or, with a threshold, 1 for what is above it."""
+    image = load_image(source)
+    values = read_values(image, seed, partial=True)
+    require_single(name_of(image), values.shape[1], "a label image")
+    if threshold is not None:
+        return _above(values[:, 0], threshold).astype(np.int64)
+    fix = "Use whole numbers (resample labels by nearest neighbour), or make one structure with --label-threshold T."
+    return whole_labels(values[:, 0], image, fix)
+
+
+def read_atlas(source: Source, seed: Seed) -> np.ndarray:
+    """(n, m) prior probabilities. NaN is background."""
+    values = read_values(source, seed, partial=True)
+    values[np.isnan(values)] = 0
+    if values.min() < -_OVERSHOOT or values.max() > 1 + _OVERSHOOT:
+        raise InputError(
+            f"{name_of(source)}: it holds values from {values.min():.4g} to {values.max():.4g}, but an atlas holds "
+            "probabilities from 0 to 1, one volume for each label. Divide percentages by 100 (fslmaths -div 100)."
+        )
+    if values.max() <= 0:
+        raise InputError(f"{name_of(source)}: this atlas is zero all over the seed. Check its side and registration.")
+    return values.clip(0, 1)
+
+
+def image_of(seed: Seed, values: np.ndarray) -> Any:
+    """(n,) or (n, m) values as a NIfTI image on the seed's own grid, or as a dscalar for a surface seed."""
+    if isinstance(seed.space, Grid):
+        return volume_image(seed.space, seed.index, values)
+    return scalar_image(seed_sites(seed), values)
+
+
+def require_ending(path: AnyPath, seed: Seed) -> None:
+    name = Path(path).name.lower()
+    endings = _CIFTI_ENDINGS if seed.on_surface else (".nii.gz", ".nii", *_CIFTI_ENDINGS)
+    if not name.endswith(endings):
+        raise InputError(f"{path}: this map cannot be saved under that name. End it in one of: {listing(endings)}.")
+
+
+def write_map(path: AnyPath, seed: Seed, values: np.ndarray, names: Sequence[str] = ()) -> None:
+    """Save (n,) or (n, m) values as .nii.gz, .nii, .dscalar.nii (with map names) or .dlabel.nii, by the path's ending."""
+    require_ending(path, seed)
+    name = Path(path).name.lower()
+    with staged_file(path) as staged:
+        if name.endswith(".dlabel.nii"):
+            label_image(seed_sites(seed), values, label_table(np.unique(values))).to_filename(staged)
+        elif name.endswith(".dscalar.nii"):
+            scalar_image(seed_sites(seed), values, names).to_filename(staged)
+        else:
+            write_volume(staged, seed.grid, seed.index, values)
+
+
+def write_site_maps(stem: AnyPath, sites: Sites, values: np.ndarray, names: Sequence[str]) -> Path:
+    """Save (n_targets, m) values where dense columns lie: `stem.dscalar.nii` for CIFTI sites, else `stem.nii.gz`."""
+    path = Path(f"{stem}.nii.gz" if sites.structure is None else f"{stem}.dscalar.nii")
+    with staged_file(path) as staged:
+        if sites.structure is None and sites.grid is not None:
+            write_volume(staged, sites.grid, sites.ijk, values)
+        else:
+            scalar_image(sites, values, names).to_filename(staged)
+    return path

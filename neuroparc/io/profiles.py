@@ -1,0 +1,216 @@
+"""Profiles in any format, recognised from the file or folder itself."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import nibabel as nib
+import numpy as np
+
+from neuroparc.data import Profiles, Targets
+from neuroparc.errors import InputError
+from neuroparc.geometry import Seed
+from neuroparc.io.atomic import staged_folder
+from neuroparc.io.cifti import Matrix, column_names, open_matrix
+from neuroparc.io.files import AnyPath, Source, beside, companion, name_of, parsing, read_json, write_json
+from neuroparc.io.fsl_matrix import DOT, TEXT, first_present, read_dot, read_text_matrix
+from neuroparc.io.images import load_image
+from neuroparc.io.limits import require_within
+from neuroparc.io.maps import read_seed, read_values, require_ending, write_map
+from neuroparc.io.probtrackx import counting_method, not_finite, read_target_volumes, target_files
+from neuroparc.io.reading import PLAIN, Reading
+from neuroparc.io.regions import read_regions
+from neuroparc.io.tables import read_targets
+from neuroparc.targets import annotate, listing, numbered, plain_name, pool, repeated, site_targets
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+_SIDECAR_KEY = "ConnectivityProfiles"
+_NOISE = 1e-6  # of the largest value: a negative number this small is a zero that was rounded
+
+
+def read_profiles(
+    profiles: Source,
+    seed: Source | None = None,
+    *,
+    targets: AnyPath | Targets | None = None,
+    reading: Reading = PLAIN,
+    loaded: Seed | None = None,
+) -> Profiles:
+    """Read one scan. `loaded` is what `seed` holds, where the caller has read it already."""
+    table = targets if targets is None or isinstance(targets, Targets) else read_targets(targets)
+    place = _probtrackx(profiles)
+    image = load_image(profiles) if place is None else None
+    if loaded is None and seed is not None:
+        loaded = read_seed(seed, reading)
+    if isinstance(image, nib.Cifti2Image):
+        scan = _described(_read_cifti(open_matrix(image), loaded, reading), image)
+    elif seed is None or loaded is None:
+        raise InputError(
+            f"{name_of(profiles)}: this format does not say which voxels are the seed. "
+            "Give the seed mask with --seed, or in the cohort table's seed column."
+        )
+    elif place is None:
+        values = read_values(image, loaded, dtype=np.float32)
+        scan = _described(Profiles(values, loaded, numbered(values.shape[1]), source=name_of(profiles)), profiles)
+    else:
+        scan = _read_probtrackx(place, seed, loaded, table)
+    scan = _checked(scan, counts_only=place is not None)
+    if reading.target_atlas is not None and scan.targets.sites is not None:
+        scan = pool(scan, *read_regions(reading.target_atlas, scan.targets.sites))
+    return scan if table is None or scan.targets.sites is not None else _named(scan, table)
+
+
+def _probtrackx(source: Source) -> Path | dict[str, list[Path]] | None:
+    """The per-target volumes or else the matrix that a path stands for; None for an image."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    path = Path(source)
+    with parsing(path, "a folder of profiles"):
+        if not path.is_dir():
+            name = path.name.removesuffix(".gz")
+            if name.endswith(("_lengths", "_lengths.dot")):
+                raise InputError(f"{path}: it holds path lengths, not connectivity. Give the file without _lengths.")
+            if name.endswith((".tck", ".trk")):
+                raise InputError(f"{path}: this is a tractogram. Make profiles from it with `neuroparc profiles`.")
+            path.stat()
+            return path if name == TEXT or name.endswith((".dot", ".txt")) else None
+        if found := target_files(path) or first_present(path, DOT, TEXT):
+            return found
+    raise InputError(
+        f"{path}: it has no seeds_to_*.nii.gz, {DOT} or {TEXT}. "
+        "Give the folder of a finished probtrackx2 run (--os2t or --omatrix2, from a seed volume), or an image file."
+    )
+
+
+def _read_probtrackx(
+    place: Path | dict[str, list[Path]], source: Source, seed: Seed, table: Targets | None
+) -> Profiles:
+    folder = (place if isinstance(place, Path) else next(iter(place.values()))[0]).parent
+    if seed.on_surface:
+        raise InputError(f"{folder}: it is read for seed voxels, but the seed is on a surface. Convert it to CIFTI.")
+    values: np.ndarray | sparse.csr_array
+    if isinstance(place, dict):
+        values, targets = read_target_volumes(place, seed)
+    elif ".dot" in place.suffixes:
+        values, targets = read_dot(place, source, seed)
+    else:
+        values, targets = read_text_matrix(place, source, seed, table)
+    method = counting_method(folder, _stored(values))
+    return Profiles(values, seed, targets, method=method, source=str(folder if isinstance(place, dict) else place))
+
+
+def _read_cifti(matrix: Matrix, seed: Seed | None, reading: Reading) -> Profiles:
+    seed, places = matrix.own_seed(reading) if seed is None else (seed, matrix.holding(seed, reading))
+    positions, other = places.find(seed), matrix.axes[1 - places.axis]
+    if seed.structure is None:
+        seed = replace(seed, structure=places.structure_at(positions))
+    if columns := matrix.places.get(1 - places.axis):
+        targets, order = site_targets(columns.sites())
+        return Profiles(_sparse_rows(matrix, places.axis, positions)[:, order], seed, targets, source=matrix.name)
+    if isinstance(other, nib.cifti2.LabelAxis):
+        raise InputError(f"{matrix.name}: it holds labels, not connectivity. Give a dscalar, dconn, dpconn or pdconn.")
+    names = tuple(map(plain_name, column_names(other) or ()))
+    named = bool(names) and all(names) and not repeated(names)
+    if len(set(names)) > 1 and not named:
+        raise InputError(
+            f"{matrix.name}: its targets' names are partly empty or repeated ({listing(map(repr, repeated(names)))}). "
+            "Give each its own name (wb_command -set-map-names)."
+        )
+    targets = Targets(names) if named else numbered(len(other))
+    return Profiles(matrix.take(places.axis, positions, np.float32), seed, targets, source=matrix.name)
+
+
+def _sparse_rows(matrix: Matrix, axis: int, positions: np.ndarray) -> sparse.csr_array:
+    from scipy import sparse
+
+    blocks, rows, count = [], [], 0
+    for where, _, block in matrix.blocks(axis, positions):
+        with np.errstate(all="ignore"):
+            blocks.append(sparse.csr_array(block.astype(np.float32)))
+        rows.append(where)
+        require_within(matrix.name, count := count + blocks[-1].nnz, "values in one scan")
+    if axis == 0:
+        return sparse.hstack(blocks, format="csr")
+    return sparse.vstack(blocks, format="csr")[np.argsort(np.concatenate(rows))]
+
+
+def _stored(values: np.ndarray | sparse.csr_array) -> np.ndarray:
+    return values if isinstance(values, np.ndarray) else values.data
+
+
+def _checked(scan: Profiles, *, counts_only: bool) -> Profiles:
+    stored = _stored(scan.values)
+    if not np.isfinite(stored).all():
+        with np.errstate(all="ignore"):
+            raise not_finite(scan.source, np.isnan((scan.values * 0).sum(axis=1)), scan.seed)
+    lowest = stored.min(initial=0)
+    if scan.signed or lowest == 0:
+        return scan
+    if -lowest <= _NOISE * stored.max():
+        np.maximum(stored, 0, out=stored)
+        return scan
+    if counts_only:
+        raise InputError(
+            f"{scan.source}: it holds negative values (down to {lowest:.3g}), which streamline counts cannot be. "
+            "Use probtrackx2's own output, or resample it with linear interpolation."
+        )
+    return replace(scan, signed=True)
+
+
+def _named(scan: Profiles, table: Targets) -> Profiles:
+    if scan.targets.named:
+        return replace(scan, targets=annotate(scan.targets, table, scan.source))
+    if len(table) != len(scan.targets):
+        raise InputError(
+            f"{scan.source}: it has {len(scan.targets)} volumes, but the targets table names {len(table)}. "
+            "List one target for each volume, in order."
+        )
+    return replace(scan, targets=replace(table, ordered=True))
+
+
+def _described(scan: Profiles, source: Source) -> Profiles:
+    """Add what the sidecar of `write_profiles` says. Another program's sidecar is left alone."""
+    path = beside(source, ".json")
+    content = read_json(path) if path else None
+    if not isinstance(content, dict) or _SIDECAR_KEY not in content:
+        return scan
+    with parsing(path, "the sidecar of these profiles", "Make the profiles again, or remove this file."):
+        facts, targets, count = content[_SIDECAR_KEY], scan.targets, len(scan.targets)
+        if facts["Names"] is not None:
+            names, zones = tuple(map(str, facts["Names"])), facts["Zones"] and tuple(map(str, facts["Zones"]))
+            if len(set(names)) != count or len(names) != count or len(zones or names) != count:
+                raise ValueError(f"it names {len(names)} targets for {count} volumes")
+            if targets.named and targets.names != tuple(map(plain_name, names)):
+                raise ValueError("its names are not those in the image")
+            xyz = facts["Centres"] and np.array(facts["Centres"], float).reshape(count, 3)
+            targets = Targets(names, ordered=targets.ordered, zones=zones, xyz=xyz)
+        return replace(
+            scan, targets=targets, signed=bool(facts["Signed"]), method=facts["Method"] and str(facts["Method"])
+        )
+
+
+def write_profiles(profiles: Profiles, path: AnyPath) -> None:
+    """Save a 4D stack or a .dscalar.nii, and beside it a .json with the targets and how the values were made."""
+    path, targets = Path(path), profiles.targets
+    if not isinstance(profiles.values, np.ndarray) or targets.sites is not None:
+        raise InputError(f"{path}: a column per voxel cannot be saved as a stack. Pool them with --target-atlas.")
+    facts: dict[str, Any] = {
+        "Names": targets.names if targets.named else None,
+        "Zones": targets.zones,
+        "Centres": targets.xyz,
+        "Signed": profiles.signed,
+        "Method": profiles.method,
+    }
+    require_ending(path, profiles.seed)
+    earlier = read_json(sidecar) if (sidecar := beside(path, ".json")) else {}
+    with staged_folder(path.parent) as staged:
+        write_map(staged / path.name, profiles.seed, profiles.values.astype(np.float32), facts["Names"] or ())
+        write_json(
+            companion(staged / path.name, ".json"),
+            {**(earlier if isinstance(earlier, dict) else {}), _SIDECAR_KEY: facts},
+        )
