@@ -6,11 +6,12 @@ import re
 from pathlib import Path
 
 from neuroparc import __version__
+from neuroparc.errors import InputError
 from neuroparc.io.atomic import safe_name, staged_file
 from neuroparc.io.files import AnyPath, write_json
 
 GENERATED_BY = [{"Name": "neuroparc", "Version": __version__}]
-STEM = re.compile(r"(?:sub-(.*)_)?seg-neuroparc(?:_desc-(left|right))?")  # subject and side
+_STEM = re.compile(r"(?:sub-(.*)_)?seg-neuroparc(?:_desc-(left|right))?")  # subject and side
 
 
 def subject_folder(subject: str) -> str:
@@ -18,9 +19,23 @@ def subject_folder(subject: str) -> str:
     return "sub-" + safe_name(subject[4:] if subject.lower().startswith("sub-") else subject)
 
 
+def require_side(side: str | None) -> None:
+    if side not in (None, "left", "right"):
+        raise InputError(f"The side is {side!r}. Give left or right.")
+
+
 def result_stem(subject: str | None, side: str | None) -> str:
     """What a result's file names start with. BIDS allows no `hemi-` on volumes, so the side goes in `desc-`."""
+    require_side(side)
     return "_".join(filter(None, (subject and subject_folder(subject), "seg-neuroparc", side and f"desc-{side}")))
+
+
+def may_be_same_seed(stem: str, other: str) -> bool:
+    """Whether both are stems of ours that do not name different subjects or sides."""
+    first, second = _STEM.fullmatch(stem), _STEM.fullmatch(other)
+    if first is None or second is None:
+        return False
+    return all(a == b or not (a and b) for a, b in zip(first.groups(), second.groups(), strict=True))
 
 
 def write_dataset_description(folder: AnyPath) -> None:

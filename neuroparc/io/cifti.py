@@ -2,127 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from nibabel.cifti2 import BrainModelAxis, ScalarAxis
+from nibabel.cifti2 import BrainModelAxis
 
-from neuroparc.data import Sites
 from neuroparc.errors import InputError
-from neuroparc.geometry import Grid, Seed
-from neuroparc.io.files import Source, name_of, parsing
-from neuroparc.io.images import checked_grid, load_image, read_mesh
+from neuroparc.geometry import Seed
+from neuroparc.io.cifti_places import OTHER, Places, read_places, short, structure_name
+from neuroparc.io.files import Source, collecting, name_of, parsing, refuse
+from neuroparc.io.images import load_image
 from neuroparc.io.limits import require_within
-from neuroparc.io.nifti import exact_zeros, require_grid
+from neuroparc.io.nifti import exact_zeros
 from neuroparc.io.reading import Reading
 from neuroparc.targets import listing
 
-OTHER = "CIFTI_STRUCTURE_OTHER"
 _BLOCK = 2**22  # values read at once
-_ALIGNED = 2  # CIFTI does not say which space its millimetres are in; this NIfTI code claims the least
-
-
-def short(structure: str) -> str:
-    return structure.removeprefix("CIFTI_STRUCTURE_").lower()
-
-
-def structure_name(text: str) -> str:
-    """The CIFTI name for "thalamus_left", "left-thalamus", "ThalamusLeft" and the like."""
-    for spelling in (text, text.replace("-", "_").replace(" ", "_").lower()):
-        try:
-            return BrainModelAxis.to_cifti_brain_structure_name(spelling)
-        except (ValueError, IndexError):
-            continue
-    raise InputError(f"--structure {text!r} is not a CIFTI brain structure. Give a name such as thalamus_left.")
-
-
-def locate(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """Where each wanted whole number is, or -1."""
-    order = np.argsort(among, kind="stable")
-    found = order[among[order].searchsorted(wanted).clip(max=len(among) - 1)]
-    return np.where(among[found] == wanted, found, -1)
-
-
-@dataclass(frozen=True, eq=False)
-class Places:
-    """The voxels and vertices along one axis, in the file's order."""
-
-    name: str
-    axis: int
-    grid: Grid | None
-    ijk: np.ndarray  # (n, 3); -1 for a vertex
-    vertex: np.ndarray  # (n,); -1 for a voxel
-    structure: np.ndarray  # (n,)
-    surface_sizes: dict[str, int]
-
-    @property
-    def structures(self) -> list[str]:
-        return list(dict.fromkeys(self.structure.tolist()))
-
-    def find_voxels(self, grid: Grid, ijk: np.ndarray, owner: str = "the seed") -> np.ndarray:
-        """The position on this axis of each voxel, or -1."""
-        if self.grid is None:
-            return np.full(len(ijk), -1)
-        require_grid(self.name, self.grid, grid, owner)
-        strides = np.cumprod((1, *self.grid.shape[:2]))
-        return locate(grid.reindex(ijk, self.grid) @ strides, self.ijk @ strides)
-
-    def find_vertices(self, structure: str, size: int, vertices: np.ndarray) -> np.ndarray:
-        if self.surface_sizes.get(structure, size) != size:
-            raise InputError(
-                f"{self.name}: its {short(structure)} is on a mesh of {self.surface_sizes[structure]} vertices, "
-                f"not {size}. Use files of the same mesh (wb_command -cifti-resample)."
-            )
-        return locate(vertices, np.where(self.structure == structure, self.vertex, -1))
-
-    def find(self, seed: Seed) -> np.ndarray:
-        if isinstance(seed.space, Grid):
-            return self.find_voxels(seed.space, seed.index)
-        return self.find_vertices(seed.structure or OTHER, len(seed.space.xyz), seed.index)
-
-    def structure_at(self, positions: np.ndarray) -> str:
-        names = set(self.structure[positions].tolist())
-        return names.pop() if len(names) == 1 else OTHER
-
-    def seed(self, keep: np.ndarray, reading: Reading) -> Seed:
-        """The seed made of the places marked in `keep`."""
-        require_within(self.name, int(keep.sum()), "seed voxels")
-        structure = self.structure_at(keep)
-        if self.grid is not None and (self.vertex[keep] < 0).all():
-            return Seed.of_voxels(self.grid, self.ijk[keep], structure)
-        if len(names := set(self.structure[keep].tolist())) > 1:
-            raise InputError(
-                f"{self.name}: the seed spans {listing(sorted(map(short, names)))}, but a seed on a surface "
-                "lies in one structure. Choose it with --structure."
-            )
-        if reading.surface is None:
-            raise InputError(
-                f"{self.name}: the seed is on surface vertices, whose positions CIFTI does not hold. "
-                f"Give the GIFTI mesh of {short(structure)} with --surface."
-            )
-        mesh = read_mesh(reading.surface)
-        if len(mesh.xyz) != self.surface_sizes[structure]:
-            raise InputError(
-                f"{name_of(reading.surface)}: it has {len(mesh.xyz)} vertices, but {short(structure)} in {self.name} "
-                f"has {self.surface_sizes[structure]}. Give the mesh that the data are on."
-            )
-        if (
-            mesh.xyz[:, 0].mean() * (structure.endswith("_LEFT") - structure.endswith("_RIGHT"))
-            > np.ptp(mesh.xyz[:, 0]) / 4
-        ):
-            raise InputError(
-                f"{name_of(reading.surface)}: it lies in the other hemisphere from {short(structure)}. "
-                "Give the mesh of the seed's own side."
-            )
-        return Seed.of_vertices(mesh, self.vertex[keep], structure)
-
-    def sites(self) -> Sites:
-        ijk, grid = self.ijk.copy(), self.grid
-        if grid is not None:
-            ijk[self.vertex < 0] = grid.reindex(ijk[self.vertex < 0], grid.canonical)
-        return Sites(grid and grid.canonical, ijk, self.vertex, self.structure, self.surface_sizes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,16 +65,32 @@ class Matrix:
 
     def holding(self, seed: Seed, reading: Reading) -> Places:
         """The axis that has every voxel or vertex of a given seed."""
-        every = list(self.places.values())
-        lacking = [int((places.find(seed) < 0).sum()) if _may_hold(places, seed) else None for places in every]
-        if all(count is None for count in lacking):
-            every[-1].find(seed)  # raises, naming the grid or mesh that differs
-        if 0 not in lacking:
+        lacking, mismatches = {}, list[str]()
+        for places in self.places.values():
+            with collecting(mismatches):  # the targets may well be on another grid
+                lacking[places] = int((places.find(seed) < 0).sum())
+        fewest = min(lacking.values(), default=len(seed))
+        if fewest == len(seed):
+            refuse(mismatches[:1])
+        if fewest:
             raise InputError(
-                f"{self.name}: it has no row for {min(c for c in lacking if c)} of the seed's {len(seed)} voxels or "
-                "vertices. Use a mask that lies within the file's brain structures, or --structure alone."
+                f"{self.name}: it has no row for {fewest} of the seed's {len(seed)} voxels or vertices. "
+                "Use a mask within the file's brain structures, or cut the mask to one with --structure."
             )
-        return self.choose([places for places, count in zip(every, lacking, strict=True) if count == 0], reading)
+        return self.choose([places for places, count in lacking.items() if not count], reading)
+
+    def within_structure(self, seed: Seed, structure: str) -> Seed:
+        """The part of a seed that this file puts in one structure."""
+        wanted, keep = structure_name(structure), np.zeros(len(seed), bool)
+        mismatches: list[str] = []
+        for places in self.places.values():
+            with collecting(mismatches):
+                positions = places.find(seed)
+                keep |= (positions >= 0) & (places.structure[positions] == wanted)
+        if not keep.any():
+            refuse(mismatches[:1])
+            raise InputError(f"{self.name}: none of the seed is in its {short(wanted)}. Check --seed and --structure.")
+        return Seed(seed.space, seed.index[keep], wanted)
 
     def blocks(self, axis: int, positions: np.ndarray) -> Iterator[tuple[Any, slice, np.ndarray]]:
         """(rows, columns, values) that tile the matrix whose row r is `positions[r]` on `axis`.
@@ -184,15 +98,15 @@ class Matrix:
         Axis 0 is contiguous on disk, and only the part of the file that is needed is read.
         """
         data, (fast, slow) = self.image.dataobj, self.image.shape
-        step = max(1, _BLOCK // fast)
         with parsing(self.name, "a CIFTI file"):
             if axis == 0:
                 low, high = int(positions.min()), int(positions.max()) + 1
+                step = max(1, _BLOCK // (high - low))
                 for start in range(0, slow, step):
                     columns = slice(start, min(start + step, slow))
                     yield slice(None), columns, exact_zeros(data[low:high, columns][positions - low], self.image)
                 return
-            order = np.argsort(positions)
+            order, step = np.argsort(positions), max(1, _BLOCK // fast)
             for rows in np.split(order, np.flatnonzero(np.diff(positions[order] // step)) + 1):
                 low, high = int(positions[rows[0]]), int(positions[rows[-1]]) + 1
                 yield rows, slice(0, fast), exact_zeros(data[:, low:high].T[positions[rows] - low], self.image)
@@ -214,12 +128,6 @@ class Matrix:
         return next(iter(self.places.values()))
 
 
-def _may_hold(places: Places, seed: Seed) -> bool:
-    if isinstance(seed.space, Grid):
-        return places.grid is None or places.grid.matches(seed.space)
-    return places.surface_sizes.get(seed.structure or OTHER, len(seed.space.xyz)) == len(seed.space.xyz)
-
-
 def open_matrix(source: Source) -> Matrix:
     image, name = load_image(source), name_of(source)
     with parsing(name, "a CIFTI file"):
@@ -232,7 +140,12 @@ def open_matrix(source: Source) -> Matrix:
         axes = tuple(image.header.get_axis(number) for number in range(2))
         if tuple(map(len, axes)) != image.shape:
             raise ValueError("its axes do not fit its matrix")
-        places = {n: _places(name, n, axis) for n, axis in enumerate(axes) if isinstance(axis, BrainModelAxis)}
+        places = {}
+        for number, axis in enumerate(axes):
+            if isinstance(axis, BrainModelAxis):
+                volume = image.header.get_index_map(number).volume
+                exponent = volume.transformation_matrix_voxel_indices_ijk_to_xyz.meter_exponent if volume else -3
+                places[number] = read_places(name, number, axis, 10.0 ** (exponent + 3))
     if not places:
         raise InputError(
             f"{name}: neither of its axes holds voxels or vertices. Give a dscalar, dconn, dpconn or pdconn file."
@@ -240,26 +153,7 @@ def open_matrix(source: Source) -> Matrix:
     return Matrix(name, image, axes, places)
 
 
-def _places(name: str, number: int, axis: Any) -> Places:
-    structure = np.asarray(axis.name, str)
-    voxels = ~np.isin(structure, list(axis.nvertices))
-    grid = checked_grid(name, axis.volume_shape, axis.affine, _ALIGNED) if voxels.any() else None
-    ijk, vertex = np.where(voxels[:, None], axis.voxel, -1), np.where(voxels, -1, axis.vertex)
-    if grid is not None:
-        offsets = np.ravel_multi_index(tuple(ijk[voxels].T), grid.shape)  # raises for a voxel outside the grid
-        if not np.diff(np.sort(offsets)).all():
-            raise ValueError("it lists a voxel twice")
-    for surface, size in axis.nvertices.items():
-        listed = np.sort(vertex[structure == surface])
-        if not np.diff(listed).all() or listed[0] < 0 or listed[-1] >= size:
-            raise ValueError("it lists a vertex twice, or one outside its mesh")
-    return Places(name, number, grid, ijk, vertex, structure, {key: int(n) for key, n in axis.nvertices.items()})
-
-
 def column_names(axis: Any) -> tuple[str, ...] | None:
     """The names along an axis of parcels or maps; None if they are absent or Workbench's "#1", "#2", ..."""
-    names = tuple(str(name or "").strip() for name in getattr(axis, "name", ()))
-    blank = isinstance(axis, ScalarAxis) and all(
-        name.lstrip("#") in ("", "None", str(n + 1)) and not name.isdigit() for n, name in enumerate(names)
-    )
-    return None if blank or not names else names
+    names = tuple(str(name).strip() for name in getattr(axis, "name", ()))
+    return None if all(re.fullmatch(r"(#\d+|None)?", name) for name in names) else names

@@ -11,7 +11,7 @@ from nibabel.cifti2 import BrainModelAxis, LabelAxis, ScalarAxis
 
 from neuroparc.data import Label, Sites
 from neuroparc.geometry import Grid, Mesh, Seed
-from neuroparc.io.cifti import OTHER
+from neuroparc.io.cifti_places import OTHER
 from neuroparc.labels import rgb
 
 

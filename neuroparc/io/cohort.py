@@ -12,6 +12,7 @@ import numpy as np
 from neuroparc.data import Scan, Subject, Targets
 from neuroparc.errors import InputError
 from neuroparc.geometry import Seed
+from neuroparc.io.bids import require_side
 from neuroparc.io.files import AnyPath, collecting, refuse
 from neuroparc.io.maps import read_atlas, read_labels, read_seed
 from neuroparc.io.profiles import read_profiles
@@ -102,8 +103,7 @@ def parse_cohort(path: AnyPath) -> tuple[list[Row], list[str]]:
 
 def read_cohort(path: AnyPath, side: str | None = None) -> list[Row]:
     """Every row; or, given a side, those that are not of the other one."""
-    if side not in (None, "left", "right"):
-        raise InputError(f"The side is {side!r}. Give left or right.")
+    require_side(side)
     rows, problems = parse_cohort(path)
     refuse(problems)
     if not (chosen := [row for row in rows if side is None or row.side in (side, None)]):
@@ -148,10 +148,6 @@ def read_subject(
 
 
 def _same(a: Seed, b: Seed) -> bool:
-    if a.on_surface != b.on_surface or len(a) != len(b):
-        return False
-    return (
-        np.array_equal(a.index, b.index)
-        if a.on_surface
-        else a.grid.matches(b.grid) and np.array_equal(a.grid.reindex(a.index, b.grid), b.index)
-    )
+    if a.on_surface or b.on_surface:
+        return a.structure == b.structure and np.array_equal(a.index, b.index)
+    return a.grid.matches(b.grid) and np.array_equal(a.grid.reindex(a.index, b.grid), b.index)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 from neuroparc.data import Sites, Targets
 from neuroparc.errors import InputError
 from neuroparc.geometry import Grid, Seed
-from neuroparc.io.cifti import locate
+from neuroparc.io.cifti_places import locate
 from neuroparc.io.files import Source, name_of, open_bytes, parsing
 from neuroparc.io.limits import LIMITS, TooLarge, require_within
 from neuroparc.io.maps import seed_masks, whole_labels
@@ -40,22 +41,21 @@ def first_present(folder: Path, *names: str) -> Path | None:
 
 
 def _chunks(path: Path) -> Iterator[np.ndarray]:
-    """A text file of numbers, some rows at a time."""
+    """A text file of numbers, some rows at a time. Float32 holds every index within the limits exactly."""
     with parsing(path, "a matrix of numbers", _RERUN), open_bytes(path) as stream:
         while text := stream.read(_CHUNK):
             if len(rest := stream.readline(_CHUNK)) == _CHUNK:
                 raise ValueError("a line never ends")
             if not (text := text + rest).isspace():
-                yield np.loadtxt(text.decode().splitlines(), ndmin=2, comments=None)
+                yield np.loadtxt(text.decode().splitlines(), np.float32, ndmin=2, comments=None)
 
 
-def _numbers(path: Path, most: int) -> np.ndarray:
-    """A whole text matrix, or just enough of it to show that it has more than `most` values."""
+def _numbers(path: Path, what: str, measure: Callable[[np.ndarray], int]) -> np.ndarray:
+    """A whole text matrix, whose `measure` must stay within the limit on `what`."""
     chunks, size = [], 0
     for chunk in _chunks(path):
+        require_within(path, size := size + measure(chunk), what)
         chunks.append(chunk)
-        if (size := size + chunk.size) > most:
-            break
     with parsing(path, "a matrix of numbers", _RERUN):
         return np.vstack(chunks)
 
@@ -73,8 +73,9 @@ def _tracked(source: Source, seed: Seed) -> Iterator[np.ndarray]:
 
 
 def _offsets(ijk: np.ndarray, grid: Grid) -> np.ndarray:
-    inside = ((ijk >= 0) & (ijk < grid.shape)).all(axis=1)
-    return np.where(inside, np.where(inside[:, None], ijk, 0) @ np.cumprod((1, *grid.shape[:2])), -1).astype(np.int64)
+    """One number for each voxel; negative outside the grid."""
+    inside = (ijk >= 0) & (ijk < grid.shape)
+    return np.where(inside, ijk, -math.prod(grid.shape)).astype(np.int64) @ np.cumprod((1, *grid.shape[:2]))
 
 
 def _seed_rows(name: Path, count: int, listed: np.ndarray | None, source: Source, seed: Seed) -> np.ndarray:
@@ -86,34 +87,37 @@ def _seed_rows(name: Path, count: int, listed: np.ndarray | None, source: Source
             rows = locate(_offsets(seed.index, seed.grid), actual)
             if (rows >= 0).all():
                 return rows
-    cause = f"it has {count} rows for the {len(seed)}" if count != len(seed) else "its voxels are not the"
+    cause = (
+        f"it has {count} rows for the {len(seed)}"
+        if count != len(seed)
+        else "the voxels in coords_for_fdt_matrix2 are not the"
+    )
     raise InputError(
         f"{name}: {cause} voxels of the seed {name_of(source)}. Give the very mask that probtrackx2 was run with, "
         "neither cropped nor reoriented, and check that the run finished."
     )
 
 
+def text_matrix(path: Path) -> np.ndarray:
+    return _numbers(path, "values in one scan", np.size)
+
+
 def read_text_matrix(path: Path, source: Source, seed: Seed, targets: Targets | None) -> tuple[np.ndarray, Targets]:
     if targets is None:
         raise InputError(f"{path}: it does not name its columns. Give the --targetmasks list of the run as --targets.")
-    values = _numbers(path, LIMITS["values in one scan"] // 8)
-    require_within(path, 8 * values.size, "values in one scan")
+    values = text_matrix(path)
     if values.shape[1] != len(targets):
         raise InputError(
             f"{path}: it has {values.shape[1]} columns, but --targets names {len(targets)}. "
             "Give the --targetmasks list of this run."
         )
-    with np.errstate(over="ignore"):
-        return values[_seed_rows(path, len(values), None, source, seed)].astype(np.float32), replace(
-            targets, ordered=False
-        )
+    return values[_seed_rows(path, len(values), None, source, seed)], replace(targets, ordered=False)
 
 
 def _coordinates(path: Path | None, what: str) -> np.ndarray | None:
     if path is None:
         return None
-    table = _numbers(path, 5 * LIMITS[what])
-    require_within(path, len(table), what)
+    table = _numbers(path, what, len)
     if table.shape[1] < 3:
         raise InputError(f"{path}: its lines do not start with three voxel indices. {_RERUN}")
     return table[:, :3]
@@ -143,12 +147,19 @@ def _sites(folder: Path) -> Sites:
 
 
 def read_dot(path: Path, source: Source, seed: Seed) -> tuple[sparse.csr_array, Targets]:
-    """Lines of `row column value`, numbered from 1, and then `n_rows n_columns 0`."""
+    values, targets, listed = dot_matrix(path)
+    return values[_seed_rows(path, values.shape[0], listed, source, seed)], targets
+
+
+def dot_matrix(path: Path) -> tuple[sparse.csr_array, Targets, np.ndarray | None]:
+    """Every row, the targets, and each row's voxel if listed.
+
+    The file has lines of `row column value`, numbered from 1, and then `n_rows n_columns 0`.
+    """
     from scipy import sparse
 
     targets, order = site_targets(_sites(path.parent))
-    coordinates = first_present(path.parent, "coords_for_fdt_matrix2")
-    listed = _coordinates(coordinates, "seed voxels")
+    listed = _coordinates(first_present(path.parent, "coords_for_fdt_matrix2"), "seed voxels")
     places, values, count = [np.zeros((0, 2), np.int32)], [np.zeros(0, np.float32)], 0
     for chunk in _chunks(path):
         index = chunk[:, :2]
@@ -156,8 +167,7 @@ def read_dot(path: Path, source: Source, seed: Seed) -> tuple[sparse.csr_array, 
             raise InputError(f"{path}: its lines are not `row column value`, numbered from 1. {_RERUN}")
         require_within(path, count := count + len(chunk), "values in one scan")
         places.append(index.astype(np.int32) - 1)
-        with np.errstate(over="ignore"):
-            values.append(chunk[:, 2].astype(np.float32))
+        values.append(chunk[:, 2].copy())
     index, data = np.vstack(places), np.concatenate(values)
     del places, values
     if not count or data[-1] != 0:
@@ -169,6 +179,5 @@ def read_dot(path: Path, source: Source, seed: Seed) -> tuple[sparse.csr_array, 
             f"{path}: its last line gives {shape[0]} rows and {shape[1]} columns, which does not fit its entries or "
             f"the files beside it ({expected[0]} by {expected[1]}). Use the files of one finished probtrackx2 run."
         )
-    rows = _seed_rows(coordinates or path, shape[0], listed, source, seed)
     column = np.argsort(order).astype(np.int32)
-    return sparse.csr_array((data[:-1], (index[:-1, 0], column[index[:-1, 1]])), shape=shape)[rows], targets
+    return sparse.csr_array((data[:-1], (index[:-1, 0], column[index[:-1, 1]])), shape=shape), targets, listed

@@ -14,7 +14,8 @@ from neuroparc.data import Sites
 from neuroparc.errors import InputError
 from neuroparc.geometry import Grid, Seed
 from neuroparc.io.atomic import staged_file
-from neuroparc.io.cifti import open_matrix, structure_name
+from neuroparc.io.cifti import open_matrix
+from neuroparc.io.cifti_places import structure_name
 from neuroparc.io.cifti_writer import label_image, scalar_image, seed_sites
 from neuroparc.io.files import AnyPath, Source, name_of
 from neuroparc.io.images import load_image
@@ -54,31 +55,30 @@ def _chosen(values: np.ndarray, image: Any, reading: Reading) -> np.ndarray:
 
 def _require_mask(name: str, values: np.ndarray, image: Any, reading: Reading) -> None:
     """`values` are those chosen. Unless the user said how to choose, they must be all one."""
+    rule = None
+    if reading.seed_threshold is not None:
+        rule = f"is above --seed-threshold {reading.seed_threshold}"
+    elif reading.seed_value is not None:
+        rule = f"has --seed-value {listing(np.atleast_1d(reading.seed_value))}"
     if not len(values):
-        fix = "Check the file." if reading.seed_value is reading.seed_threshold is None else "Check the option."
-        rule = (
-            "is non-zero" if reading.seed_threshold is None else f"is above --seed-threshold {reading.seed_threshold}"
-        )
-        rule = rule if reading.seed_value is None else f"has --seed-value {listing(np.atleast_1d(reading.seed_value))}"
-        raise InputError(f"{name}: the seed is empty, as no voxel {rule}. {fix}")
-    if reading.seed_value is not None or reading.seed_threshold is not None:
-        return
-    if np.allclose(values, values[0], rtol=0, atol=2 * _NEAR_WHOLE):
+        raise InputError(f"{name}: the seed is empty, as no voxel {rule or 'is non-zero'}. Check how it was made.")
+    if rule or np.allclose(values, values[0], rtol=0, atol=2 * _NEAR_WHOLE):
         return
     if np.allclose(values, np.rint(values), rtol=0, atol=_tolerance(image)):
+        found = listing(f"{value:.0f}" for value in np.unique(np.rint(values)))
         raise InputError(
-            f"{name}: it holds several labels ({listing(f'{v:.0f}' for v in np.unique(np.rint(values)))}), not one mask. "
+            f"{name}: it holds several labels ({found}), not one mask. "
             "Choose the seed with --seed-value N, or take them all with --seed-threshold 0."
         )
     raise InputError(
-        f"{name}: it holds fractions from {values.min():.3g} to {values.max():.3g}, like a probability map, not a mask. "
+        f"{name}: it holds fractions from {values.min():.3g} to {values.max():.3g}, like a probability map. "
         "Say where the seed ends with --seed-threshold T."
     )
 
 
 def seed_masks(source: Source) -> list[Source]:
     """The masks of a seed: itself, or those in a text file such as probtrackx2 takes, relative to that file."""
-    if not isinstance(source, str | Path) or Path(source).suffix.lower() != ".txt":
+    if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() != ".txt":
         return [source]
     masks: list[Source] = []
     for entry in read_list(source):  # FSL lets a list leave the extension out
@@ -121,7 +121,7 @@ def read_seed(source: Source, reading: Reading = PLAIN) -> Seed:
 
 
 def read_values(source: Source, seed: Seed, *, partial: bool = False, dtype: type = np.float64) -> np.ndarray:
-    """(n, m) values of every map in a file, as they are. With `partial`, a CIFTI file may cover only part of the seed."""
+    """(n, m) values of every map in a file, as they are. With `partial`, CIFTI may cover only part of the seed."""
     image = load_image(source)
     if isinstance(image, nib.Cifti2Image):
         matrix = open_matrix(image)
@@ -143,7 +143,8 @@ def whole_labels(values: np.ndarray, image: Any, fix: str) -> np.ndarray:
     whole = np.rint(values)
     if (wrong := (whole < 0) | (whole > MAX_LABEL)).any():
         raise InputError(
-            f"{name_of(image)}: it holds the label {values[wrong][0]:g}. Number the labels from 1 to {MAX_LABEL}, with 0 for none."
+            f"{name_of(image)}: it holds the label {values[wrong][0]:g}. "
+            f"Number the labels from 1 to {MAX_LABEL}, with 0 for none."
         )
     if (wrong := np.abs(values - whole) > _tolerance(image)).any():
         raise InputError(
@@ -192,7 +193,7 @@ def require_ending(path: AnyPath, seed: Seed) -> None:
 
 
 def write_map(path: AnyPath, seed: Seed, values: np.ndarray, names: Sequence[str] = ()) -> None:
-    """Save (n,) or (n, m) values as .nii.gz, .nii, .dscalar.nii (with map names) or .dlabel.nii, by the path's ending."""
+    """Save (n,) or (n, m) values as the path's ending says: .nii.gz, .nii, .dscalar.nii or .dlabel.nii."""
     require_ending(path, seed)
     name = Path(path).name.lower()
     with staged_file(path) as staged:

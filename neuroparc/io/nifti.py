@@ -19,6 +19,7 @@ from neuroparc.io.limits import require_within
 
 PIECE = 2**18  # bytes; a piece stays in the processor's cache between being inflated and being used
 _MILLIMETRES = {1: 1e3, 3: 1e-3}  # per metre and per micron, by NIfTI unit code
+_QUATERNION_NOISE = 2e-3  # radians; float32 does no better near a half turn, as in any radiological image
 _FLOAT32_NOISE = 4 * float(np.finfo(np.float32).eps)
 
 
@@ -46,7 +47,8 @@ class Volume:
         """(n, count) real values at these offsets."""
         require_within(self.name, len(offsets) * self.count, "values in one scan")
         order = np.argsort(offsets, kind="stable")
-        wanted, values = offsets[order], np.empty((len(offsets), self.count), dtype)
+        wanted = offsets[order]
+        values: np.ndarray = np.empty((len(offsets), self.count), dtype)
         first, last = int(wanted[0]), int(wanted[-1])
         with parsing(self.name, "an image"), np.errstate(all="ignore"):
             for volume, start, piece in self._pieces():
@@ -172,8 +174,5 @@ def _nifti_grid(name: str, image: Any, shape: tuple[int, ...]) -> tuple[Grid, bo
             f"{name}: its sform and qform have opposite handedness, so left and right are ambiguous. "
             "Find out which is right, then copy it over the other (fslorient -copysform2qform or -copyqform2sform)."
         )
-    # A float32 quaternion near a half turn, as of any radiological image, is only good to about a milliradian.
-    slack = (
-        GRID_TOLERANCE * grid.spacing.min() + 2e-3 * np.linalg.norm(grid.spacing * shape) * np.array([1, 1, 1, 0]) / 3
-    )
-    return grid, not (np.abs(qform - grid.affine) * (*shape, 1) <= slack).all()
+    slack = np.append(_QUATERNION_NOISE * grid.spacing, GRID_TOLERANCE * grid.spacing.min())
+    return grid, not (np.abs(qform - grid.affine) <= slack).all()

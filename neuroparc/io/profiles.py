@@ -43,8 +43,10 @@ def read_profiles(
 ) -> Profiles:
     """Read one scan. `loaded` is what `seed` holds, where the caller has read it already."""
     table = targets if targets is None or isinstance(targets, Targets) else read_targets(targets)
-    place = _probtrackx(profiles)
+    place = probtrackx_files(profiles)
     image = load_image(profiles) if place is None else None
+    if seed is None and (reading.seed_value is not None or reading.seed_threshold is not None):
+        raise InputError("--seed-value and --seed-threshold choose part of an image. Give that image with --seed.")
     if loaded is None and seed is not None:
         loaded = read_seed(seed, reading)
     if isinstance(image, nib.Cifti2Image):
@@ -65,7 +67,7 @@ def read_profiles(
     return scan if table is None or scan.targets.sites is not None else _named(scan, table)
 
 
-def _probtrackx(source: Source) -> Path | dict[str, list[Path]] | None:
+def probtrackx_files(source: Source) -> Path | dict[str, list[Path]] | None:
     """The per-target volumes or else the matrix that a path stands for; None for an image."""
     if not isinstance(source, str | os.PathLike):
         return None
@@ -105,13 +107,17 @@ def _read_probtrackx(
 
 
 def _read_cifti(matrix: Matrix, seed: Seed | None, reading: Reading) -> Profiles:
+    if seed is not None and reading.structure is not None:
+        seed = matrix.within_structure(seed, reading.structure)
     seed, places = matrix.own_seed(reading) if seed is None else (seed, matrix.holding(seed, reading))
     positions, other = places.find(seed), matrix.axes[1 - places.axis]
     if seed.structure is None:
         seed = replace(seed, structure=places.structure_at(positions))
     if columns := matrix.places.get(1 - places.axis):
         targets, order = site_targets(columns.sites())
-        return Profiles(_sparse_rows(matrix, places.axis, positions)[:, order], seed, targets, source=matrix.name)
+        values = _sparse_rows(matrix, places.axis, positions)[:, order]
+        values.sort_indices()
+        return Profiles(values, seed, targets, source=matrix.name)
     if isinstance(other, nib.cifti2.LabelAxis):
         raise InputError(f"{matrix.name}: it holds labels, not connectivity. Give a dscalar, dconn, dpconn or pdconn.")
     names = tuple(map(plain_name, column_names(other) or ()))
@@ -136,7 +142,9 @@ def _sparse_rows(matrix: Matrix, axis: int, positions: np.ndarray) -> sparse.csr
         require_within(matrix.name, count := count + blocks[-1].nnz, "values in one scan")
     if axis == 0:
         return sparse.hstack(blocks, format="csr")
-    return sparse.vstack(blocks, format="csr")[np.argsort(np.concatenate(rows))]
+    stacked = sparse.vstack(blocks, format="csr")
+    del blocks
+    return stacked[np.argsort(np.concatenate(rows))]
 
 
 def _stored(values: np.ndarray | sparse.csr_array) -> np.ndarray:

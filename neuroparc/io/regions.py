@@ -21,7 +21,7 @@ _OWNER = "the profile's targets"
 
 
 def read_regions(source: Source, sites: Sites) -> tuple[np.ndarray, dict[int, str]]:
-    """(n_targets,) region values, 0 for none, and their names: from a dlabel itself, or from a .tsv of the same stem."""
+    """(n_targets,) region values, 0 for none, and their names: from a dlabel, or a .tsv of the same stem."""
     image, name = load_image(source), name_of(source)
     values, names = (
         _from_cifti(image, sites) if isinstance(image, nib.Cifti2Image) else (_from_volume(image, sites), {})

@@ -16,8 +16,9 @@ from neuroparc.data import Label, Parcellation, Quality, Structure
 from neuroparc.errors import InputError
 from neuroparc.geometry import Grid
 from neuroparc.io.atomic import staged_folder
-from neuroparc.io.bids import GENERATED_BY, STEM, result_stem
-from neuroparc.io.cifti import OTHER, open_matrix
+from neuroparc.io.bids import GENERATED_BY, may_be_same_seed, result_stem
+from neuroparc.io.cifti import open_matrix
+from neuroparc.io.cifti_places import OTHER
 from neuroparc.io.cifti_writer import label_image, mesh_image, scalar_image, seed_sites
 from neuroparc.io.files import AnyPath, parsing, read_json, write_json
 from neuroparc.io.maps import read_labels, read_seed, read_values
@@ -63,12 +64,11 @@ def find_results(folder: AnyPath) -> list[Path]:
 
 
 def _superseded(folder: Path, stem: str) -> Iterator[Path]:
-    """The files of earlier results, except those known to be of another subject or side, or renamed by the user."""
-    for sidecar in find_results(folder):
-        if names := STEM.fullmatch(sidecar.name.removesuffix(f"_{SIDECAR}")):
-            new = STEM.fullmatch(stem)
-            if new and all(a == b or not (a and b) for a, b in zip(names.groups(), new.groups(), strict=True)):
-                yield from (_sibling(sidecar, ending) for ending in _ENDINGS)
+    """The files of the earlier result that this one repeats. One of another subject or side is not repeated."""
+    stems = [sidecar.name.removesuffix(f"_{SIDECAR}") for sidecar in find_results(folder)]
+    alike = [stem] if stem in stems else [other for other in stems if may_be_same_seed(stem, other)]
+    if len(alike) == 1:
+        yield from (folder / f"{alike[0]}_{ending}" for ending in _ENDINGS)
 
 
 def write_result(

@@ -61,7 +61,7 @@ class Record(dict[str, str]):
         found = re.fullmatch(r"\+?(\d{1,9})([.,]00?)?", self[column])
         if not found or int(found[1]) > MAX_LABEL:
             raise InputError(
-                f"{self.where}: {column} is {self[column]!r}. Write a whole number from 0 to {MAX_LABEL}, in digits only."
+                f"{self.where}: {column} is {self[column]!r}. Write a whole number up to {MAX_LABEL}, in digits only."
             )
         return int(found[1])
 
