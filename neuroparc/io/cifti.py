@@ -133,10 +133,6 @@ def open_matrix(source: Source) -> Matrix:
     with parsing(name, "a CIFTI file"):
         if len(image.shape) != 2:
             raise InputError(f"{name}: it has {len(image.shape)} CIFTI axes. Give a file with two.")
-        require_within(name, max(image.shape), "targets")
-        for number, size in enumerate(image.shape):  # before nibabel allocates what the XML claims
-            if sum(model.index_count for model in image.header.get_index_map(number).brain_models) not in (0, size):
-                raise ValueError("its brain models do not fit its matrix")
         axes = tuple(image.header.get_axis(number) for number in range(2))
         if tuple(map(len, axes)) != image.shape:
             raise ValueError("its axes do not fit its matrix")

@@ -19,7 +19,6 @@ from neuroparc.io.reading import Reading
 from neuroparc.targets import listing
 
 OTHER = "CIFTI_STRUCTURE_OTHER"
-_OTHER_SIDE = 0.95  # of a mesh across x = 0; an off-centre head or a sphere stays below this
 _ALIGNED = 2  # CIFTI does not say which space its millimetres are in; this NIfTI code claims the least
 
 
@@ -101,17 +100,11 @@ class Places:
                 f"{self.name}: the seed is on surface vertices, whose positions CIFTI does not hold. "
                 f"Give the GIFTI mesh of {short(structure)} with --surface."
             )
-        mesh = read_mesh(reading.surface)
+        mesh = read_mesh(reading.surface, structure)
         if len(mesh.xyz) != self.surface_sizes[structure]:
             raise InputError(
                 f"{name_of(reading.surface)}: it has {len(mesh.xyz)} vertices, but {short(structure)} in {self.name} "
                 f"has {self.surface_sizes[structure]}. Give the mesh that the data are on."
-            )
-        x, towards = mesh.xyz[:, 0], structure.endswith("_RIGHT") - structure.endswith("_LEFT")
-        if (x * towards < 0).mean() > _OTHER_SIDE:
-            raise InputError(
-                f"{name_of(reading.surface)}: it lies in the other hemisphere from {short(structure)}. "
-                "Give the mesh of the seed's own side."
             )
         return Seed.of_vertices(mesh, self.vertex[keep], structure)
 

@@ -12,6 +12,7 @@ from nibabel.cifti2 import BrainModelAxis, LabelAxis, ScalarAxis
 from neuroparc.data import Label, Sites
 from neuroparc.geometry import Grid, Mesh, Seed
 from neuroparc.io.cifti_places import OTHER
+from neuroparc.io.images import GIFTI_STRUCTURE, gifti_structure
 from neuroparc.labels import rgb
 
 
@@ -52,8 +53,6 @@ def label_image(sites: Sites, labels: np.ndarray, table: Sequence[Label]) -> Any
 
 def mesh_image(mesh: Mesh, structure: str) -> Any:
     """A GIFTI surface, which Workbench pairs with CIFTI data by the structure's name."""
-    name = structure.removeprefix("CIFTI_STRUCTURE_").title().replace("_", "")
-    points = nib.gifti.GiftiDataArray(
-        mesh.xyz.astype(np.float32), "pointset", meta={"AnatomicalStructurePrimary": name}
-    )
+    meta = {GIFTI_STRUCTURE: gifti_structure(structure)}
+    points = nib.gifti.GiftiDataArray(mesh.xyz.astype(np.float32), "pointset", meta=meta)
     return nib.GiftiImage(darrays=[points, nib.gifti.GiftiDataArray(mesh.faces.astype(np.int32), "triangle")])

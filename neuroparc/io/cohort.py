@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -15,11 +17,13 @@ from neuroparc.geometry import Seed
 from neuroparc.io.bids import require_side
 from neuroparc.io.files import AnyPath, collecting, refuse
 from neuroparc.io.maps import read_atlas, read_labels, read_seed
+from neuroparc.io.nifti import GridMismatch
 from neuroparc.io.profiles import read_profiles
 from neuroparc.io.reading import PLAIN, Reading
 from neuroparc.io.tables import Record, read_table, read_targets
 
 Side = Literal["left", "right"]
+_COLUMNS = {"high": "hq", "low": "lq"}
 _SIDES: dict[str, Side] = {"left": "left", "l": "left", "lh": "left", "right": "right", "r": "right", "rh": "right"}
 
 
@@ -52,7 +56,7 @@ class Row:
 
     def inputs(self, quality: str) -> Inputs:
         """The files of the "high" or the "low" quality scan."""
-        column = {"high": "hq", "low": "lq"}[quality]
+        column = _COLUMNS[quality]
         shared = (getattr(self, f"{column}_{name}") or getattr(self, name) for name in Inputs._fields[1:])
         return Inputs(getattr(self, column), *shared)
 
@@ -136,15 +140,27 @@ def read_subject(
                 profiles = replace(profiles, seed=scans["high"].profiles.seed)
             seed = profiles.seed
         if seed is not None and files.labels is not None:
-            with collecting(problems):
+            with collecting(problems), _hinting(row, quality, "labels"):
                 labels = read_labels(files.labels, seed, label_threshold)
         if seed is not None and files.atlas is not None:
-            with collecting(problems):
+            with collecting(problems), _hinting(row, quality, "atlas"):
                 atlas = read_atlas(files.atlas, seed)
         if profiles is not None:
             scans[quality] = Scan(profiles, labels, atlas)
     refuse(list(dict.fromkeys(problems)))
     return Subject(row.subject, row.side, scans.get("high"), scans.get("low"))
+
+
+@contextmanager
+def _hinting(row: Row, quality: str, column: str) -> Iterator[None]:
+    """A map shared by two scans cannot be on both of their grids."""
+    try:
+        yield
+    except GridMismatch as error:
+        own = f"{_COLUMNS[quality]}_{column}"
+        if row.inputs("high").seed == row.inputs("low").seed or getattr(row, own):
+            raise
+        raise GridMismatch(f"{error} A scan with its own seed takes its {column} from a column {own}.") from None
 
 
 def _same(a: Seed, b: Seed) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from io import BufferedIOBase
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -18,6 +19,8 @@ from neuroparc.geometry import Grid, Mesh
 from neuroparc.io.files import GZIPPED, Source, name_of, open_bytes, parsing
 from neuroparc.io.limits import require_within
 
+GIFTI_STRUCTURE = "AnatomicalStructurePrimary"
+_CIFTI_EXTENSION = 32
 _MAX_INFLATION = 1032  # no deflate stream expands further
 _MIN_SKEW = 1e-3  # a voxel's volume over the product of its sides; below this, the axes all but coincide
 
@@ -57,15 +60,32 @@ def _load(path: Path) -> Any:
         if nib.Nifti2Header.may_contain_header(start):
             header = nib.Nifti2Header(start, check=False)
             if header["dim"][0] >= 6 and (header["dim"][1:5] == 1).all():
-                require_within(path, int(header["vox_offset"]), "bytes of CIFTI header")
-                if re.search(rb"""<CIFTI[^>]*Version\s*=\s*["']1""", stream.read(1024)):
-                    new = path.with_name(f"cifti2_{path.name}")
-                    raise InputError(
-                        f"{path}: this is CIFTI-1, and only CIFTI-2 is read. Convert it with: "
-                        f"wb_command -file-convert -cifti-version-convert {quote(str(path))} 2 {quote(str(new))}"
-                    )
-                return nib.Cifti2Image.from_filename(path)
+                return _load_cifti(path, stream, int(header["vox_offset"]))
     return nib.load(path)
+
+
+def _load_cifti(path: Path, stream: BufferedIOBase, header_size: int) -> Any:
+    """As nibabel loads it, but comparing the XML with the matrix before anything is allocated on the XML's word."""
+    require_within(path, header_size, "bytes of CIFTI header")
+    if re.search(rb"""<CIFTI[^>]*Version\s*=\s*["']1""", stream.read(1024)):
+        new = path.with_name(f"cifti2_{path.name}")
+        raise InputError(
+            f"{path}: this is CIFTI-1, and only CIFTI-2 is read. Convert it with: "
+            f"wb_command -file-convert -cifti-version-convert {quote(str(path))} 2 {quote(str(new))}"
+        )
+    stream.seek(0)
+    header = nib.Nifti2Header.from_fileobj(stream)
+    codes, shape = header.extensions.get_codes(), header.get_data_shape()[4:]
+    if _CIFTI_EXTENSION not in codes:
+        raise ValueError("it has the shape of CIFTI, but no CIFTI header")
+    require_within(path, max(shape), "targets")
+    cifti = header.extensions[codes.index(_CIFTI_EXTENSION)].get_object()
+    for number, size in enumerate(shape):
+        counts = [abs(model.index_count) for model in cifti.get_index_map(number).brain_models]
+        if counts and sum(counts) != size:
+            raise ValueError("its brain models do not fit its matrix")
+    data = ArrayProxy(str(path), header).reshape(shape)
+    return nib.Cifti2Image(data, cifti, header, file_map={"image": nib.FileHolder(str(path))})
 
 
 def checked_grid(name: str, shape: tuple[int, ...], affine: np.ndarray, code: int) -> Grid:
@@ -83,11 +103,22 @@ def checked_grid(name: str, shape: tuple[int, ...], affine: np.ndarray, code: in
     return grid
 
 
-def read_mesh(source: Source) -> Mesh:
-    """A GIFTI surface."""
+def gifti_structure(structure: str) -> str:
+    """CIFTI_STRUCTURE_CORTEX_LEFT as GIFTI spells it: CortexLeft."""
+    return structure.removeprefix("CIFTI_STRUCTURE_").title().replace("_", "")
+
+
+def read_mesh(source: Source, structure: str | None = None) -> Mesh:
+    """A GIFTI surface, which must not declare itself to be of another hemisphere than the CIFTI `structure`."""
     with parsing(name_of(source), "a GIFTI surface", "Give a .surf.gii file, such as the midthickness surface."):
         image = source if isinstance(source, FileBasedImage) else nib.GiftiImage.from_filename(source)
-        xyz, faces = (image.get_arrays_from_intent(intent)[0].data for intent in ("pointset", "triangle"))
+        points, triangles = (image.get_arrays_from_intent(intent)[0] for intent in ("pointset", "triangle"))
+        xyz, faces, declared = points.data, triangles.data, {**image.meta, **points.meta}.get(GIFTI_STRUCTURE, "")
+        if structure and declared.endswith(("Left", "Right")) and declared != gifti_structure(structure):
+            raise InputError(
+                f"{name_of(source)}: it is a mesh of {declared}, but the seed is in {gifti_structure(structure)}. "
+                "Give the mesh of the seed's own structure."
+            )
         if xyz.shape[1:] != (3,) or faces.shape[1:] != (3,) or not np.isfinite(xyz).all():
             raise ValueError("its vertices are not finite points in space")
         if not 0 <= faces.min() <= faces.max() < len(xyz):

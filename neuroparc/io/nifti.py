@@ -23,6 +23,10 @@ _QUATERNION_NOISE = 2e-3  # radians; float32 does no better near a half turn, as
 _FLOAT32_NOISE = 4 * float(np.finfo(np.float32).eps)
 
 
+class GridMismatch(InputError):
+    """Two files that must share a lattice do not."""
+
+
 @dataclass(frozen=True, eq=False)
 class Volume:
     """A 3D image or a stack of them, not yet read."""
@@ -113,7 +117,7 @@ def exact_zeros(values: np.ndarray, image: Any) -> np.ndarray:
 def require_grid(name: str, found: Grid, grid: Grid, owner: str) -> None:
     if not found.matches(grid):
         turned = ", or its axes are turned" if str(found.canonical) == str(grid.canonical) else ""
-        raise InputError(
+        raise GridMismatch(
             f"{name}: its grid ({found}) differs from that of {owner} ({grid}){turned}. "
             "Use files from the same space, or resample this one onto that grid; nothing is resampled here."
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from io import StringIO
 from numbers import Integral, Real
 from typing import Any
@@ -95,7 +95,7 @@ def _layout(text: str, required: Sequence[str]) -> tuple[str, int, list[str]] | 
 def read_table(path: AnyPath, required: Sequence[str] = ()) -> list[Record]:
     """The rows of a table separated by tabs, commas, semicolons, bars or spaces. Every cell stays text.
 
-    Titles above the header, empty rows, repeated headers and rows that start with # are skipped.
+    Titles above the header, empty rows, repeated headers and comments after "# " are skipped.
     """
     text = read_text(path)
     with parsing(path, "a table"):
@@ -108,9 +108,15 @@ def read_table(path: AnyPath, required: Sequence[str] = ()) -> list[Record]:
         raise InputError(f"{path}, line {start}: the column {listing(twice)} appears twice. Remove or rename one.")
     records = []
     for line, cells in rows:
-        comment = cells[0].startswith("#") and columns[0] != "color"
-        if comment or (_column(cells[0]) == columns[0] and [_column(cell) for cell in cells] == columns):
+        if _column(cells[0]) == columns[0] and [_column(cell) for cell in cells] == columns:
             continue
+        if cells[0].startswith("#") and columns[0] != "color":
+            if re.match(r"#+(\s|$)", cells[0]) or (len(columns) > 1 and not any(cells[1:])):
+                continue
+            raise InputError(
+                f"{path}, line {line}: {cells[0]!r} could be a name or a comment. "
+                "Put a space after the # to skip the row, or drop the # to keep it."
+            )
         if any(cells[len(columns) :]):
             raise InputError(
                 f"{path}, line {line}: it has {len(cells)} cells, but the header has {len(columns)}. "
@@ -135,9 +141,11 @@ def _cell(value: Any) -> str:
     return text if _NUMBER.fullmatch(text) else re.sub(f"^{_FORMULA}", "'", text)
 
 
-def write_table(path: AnyPath, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
+def write_table(path: AnyPath, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
     """Write tab-separated values: n/a for NaN or None, and an apostrophe before text that looks like a formula."""
-    columns = columns or list(dict.fromkeys(column for row in rows for column in row))
+    if not columns:
+        rows = list(rows)
+        columns = list(dict.fromkeys(column for row in rows for column in row))
     with staged_file(path) as staged, staged.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, delimiter="\t", lineterminator="\n")
         writer.writerow(map(_cell, columns))

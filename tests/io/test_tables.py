@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from neuroparc.data import Label
+from neuroparc.errors import InputError
+from neuroparc.io.tables import read_label_names, read_table, read_targets, write_table
+
+TARGETS = "name\tzone\tx\ty\tz\n007\tmotor\t-1.5\t2\t3\nS1\tn/a\t4\t5\t6.25\n"
+AS_SAVED = {
+    "commas": lambda text: text.replace("\t", ","),
+    "commas and spaces": lambda text: text.replace("\t", " , "),
+    "semicolons and decimal commas": lambda text: text.replace("\t", ";").replace(".", ","),
+    "aligned with spaces": lambda text: text.replace("\t", "    "),
+    "byte-order mark": lambda text: "\ufeff" + text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "header case": lambda text: text.replace("name\tzone\tx", " Name\tZONE\tX"),
+    "blank rows": lambda text: "\n" + text.replace("\n", "\n\t\t\n\n"),
+    "title": lambda text: "Target name list, 2024\t\t\n\n" + text,
+    "comments": lambda text: "# name of each target\n" + text + "# end\n",
+    "quotes": lambda text: '"' + text.replace("\t", '"\t"').replace("\n", '"\n"')[:-1],
+    "empty columns": lambda text: "".join(f"\t{line}\t\t\n" for line in text.splitlines()),
+    "repeated header": lambda text: text + text.splitlines()[0],
+    "typographic minus": lambda text: text.replace("-", "\N{MINUS SIGN}"),
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def write(text):
+        (tmp_path / "t.tsv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / "t.tsv"
+
+    return write
+
+
+@pytest.mark.parametrize("change", AS_SAVED)
+def test_a_table_reads_the_same_however_it_was_saved(saved, change):
+    targets = read_targets(saved(AS_SAVED[change](TARGETS)))
+    assert (targets.names, targets.zones) == (("007", "S1"), ("motor", ""))
+    assert targets.xyz.tolist() == [[-1.5, 2, 3], [4, 5, 6.25]]
+
+
+def test_a_target_list_loses_folders_and_extensions(saved):
+    assert read_targets(saved("rois/M1.nii.gz\n\nC:\\rois\\S 1.nii\nV1\n")).names == ("M1", "S 1", "V1")
+    assert read_targets(saved("Name\nleft M1\nS1, hand\n")).names == ("left M1", "S1, hand")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("left/M1\nright/M1\n", "more than one target is called M1"),
+        ("label,zone\na,b\n", "header row that has name"),
+        ("name,zone\n", "no rows"),
+        ("name,zone\n#1,a\n", "line 2: '#1' could be a name or a comment"),
+        ("name,zone,Zone\na,b,c\n", "line 1: the column zone appears twice"),
+        ("name,x,y,z\na,1,5,2,3\n", "line 2: it has 5 cells"),
+        ("name,x,y,z\na,1,2,3\n\nb,1,,3\n", "line 4: x, y or z is missing"),
+        ("name,x,y,z\na,1,2,left\n", "line 2: z is 'left'"),
+        ("name,zone\n,b\n", "line 2: a target has no name"),
+        ('name,zone\na,"b\nc,d\n', "Close its quotation mark"),
+        ("name\né\n".encode("latin-1"), "Save it as UTF-8"),
+        ("name\na\n".encode("utf-16"), "Save it as UTF-8"),
+    ],
+)
+def test_a_faulty_target_table_names_the_cause(saved, text, message):
+    with pytest.raises(InputError, match=rf"t\.tsv.*{message}"):
+        read_targets(saved(text))
+
+
+def test_label_names_from_bids_and_freesurfer_tables(saved):
+    expected = (Label(3, "Vim", "#ff0080"), Label(8103, "VPL", "#000a00"))
+    assert read_label_names(saved("Colour;Index;Name\n#000A00;8103.0;VPL\nn/a;0;none\n#ff0080;3;Vim\n")) == expected
+    assert read_label_names(saved("#No. Label Name: R G B A\n3  Vim  255 0 128 0\n8103 VPL 0 10 0 0\n")) == expected
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("1;b;", "listed twice"), ("1.000;b;", "digits only"), ("2.5;b;", "whole number"), ("2;b;red", "#rrggbb")],
+)
+def test_a_faulty_label_table_names_the_line(saved, row, message):
+    with pytest.raises(InputError, match=f"line 3: .*{message}"):
+        read_label_names(saved(f"index;name;color\n1;a;\n{row}\n"))
+
+
+def test_written_cells(tmp_path):
+    write_table(
+        tmp_path / "t.tsv", [{"a": "=1+1", "b": np.float32(-0.1), "c": np.nan}, {"a": "007", "b": 10**9, "d": True}]
+    )
+    assert (tmp_path / "t.tsv").read_text() == "a\tb\tc\td\n'=1+1\t-0.1\tn/a\tn/a\n007\t1000000000\tn/a\ttrue\n"
+
+
+@given(st.lists(st.text("a1 '\"=+-@,;\t#é", min_size=1).filter(lambda text: text == text.strip()), min_size=1))
+def test_text_survives_a_round_trip(tmp_path_factory, names):
+    path = tmp_path_factory.mktemp("table") / "t.tsv"
+    write_table(path, [{"index": number, "name": name} for number, name in enumerate(names)])
+    assert [record["name"] for record in read_table(path, ("name",))] == names
