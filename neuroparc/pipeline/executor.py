@@ -43,6 +43,14 @@ class Outcome:
     error: Exception | None = None
     warnings: list[Warning] = field(default_factory=list)
 
+    def result(self) -> Any:
+        """The value, after raising the warnings and any error here."""
+        for warning in self.warnings:
+            warnings.warn(warning, stacklevel=2)
+        if self.error:
+            raise self.error
+        return self.value
+
 
 @dataclass(frozen=True)
 class Executor:
@@ -56,14 +64,8 @@ class Executor:
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """`[function(item) for item in items]`, with the workers' warnings and first error raised here."""
-        values = {}
         with closing(self.outcomes(function, items)) as outcomes:
-            for number, outcome in outcomes:
-                for warning in outcome.warnings:
-                    warnings.warn(warning, stacklevel=2)
-                if outcome.error:
-                    raise outcome.error
-                values[number] = outcome.value
+            values = {number: outcome.result() for number, outcome in outcomes}
         return [values[number] for number in range(len(items))]
 
     def outcomes(self, function: Callable[[T], Any], items: Sequence[T]) -> Generator[tuple[int, Outcome], None, None]:
