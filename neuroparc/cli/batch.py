@@ -1,0 +1,40 @@
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from neuroparc.cli.options import PATH, reading_options, side_option, targets_option
+
+MOST_NAMED = 20  # in the closing line; each failure has had its own line by then
+
+
+def executor_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add --jobs and --scheduler."""
+    jobs = click.option(
+        "-j",
+        "--jobs",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Worker processes; with --scheduler, tasks in flight. [default: every core]",
+    )
+    return jobs(click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")(command))
+
+
+@click.command("batch")
+@click.argument("model", type=PATH)
+@click.argument("cohort", type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="The derivative folder.")
+@targets_option
+@side_option
+@executor_options
+@reading_options
+def command(model: Path, cohort: Path, output: Path, **options: Any) -> None:
+    """Parcellate every row of a cohort table. A second run redoes only what changed."""
+    from neuroparc.pipeline.batch import batch
+
+    done = batch(model, cohort, output, **options)
+    click.echo(done)
+    if done.failures:
+        named = ", ".join(list(done.failures)[:MOST_NAMED]) + ", ..." * (len(done.failures) > MOST_NAMED)
+        raise click.ClickException(f"No result for {named}. The reasons are above, and in {done.table}.")
