@@ -20,6 +20,7 @@ from typing import Any, TypeVar
 from threadpoolctl import threadpool_limits
 
 from neuroparc.errors import InputError, NeuroparcError
+from neuroparc.threads import single_thread
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -96,7 +97,7 @@ def _cores() -> int:
 
 def _attempt(function: Callable[[T], Any], item: T) -> Outcome:
     value, error = None, None
-    with warnings.catch_warnings(record=True) as caught, threadpool_limits(1):
+    with warnings.catch_warnings(record=True) as caught, threadpool_limits(1), single_thread():
         try:
             value = function(item)
         except Exception as failure:

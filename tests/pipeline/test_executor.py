@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_info
 
 from neuroparc.errors import InputError, InputWarning, NeuroparcError
 from neuroparc.pipeline.executor import executor
+from neuroparc.threads import threads
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
@@ -21,7 +22,7 @@ def test_map_keeps_order_and_relays_warnings_on_one_blas_thread(jobs):
         if item == 3:
             warnings.warn("three is odd", InputWarning, stacklevel=1)
         time.sleep(0.05 * (item == 0))
-        return np.dot(item, item), max(pool["num_threads"] for pool in threadpool_info())
+        return np.dot(item, item), max(threads(4), *(pool["num_threads"] for pool in threadpool_info()))
 
     with pytest.warns(InputWarning, match="three is odd"):
         assert executor(jobs).map(task, range(9)) == [(n * n, 1) for n in range(9)]
