@@ -104,13 +104,13 @@ def common_targets(scans: Sequence[Profiles]) -> Targets:
             raise InputError(f"{scans[0].source}: none of its target sites is in every other scan. {_POOL}")
         return _take(first, np.flatnonzero(shared))
     for scan in scans:
-        _columns(scan, common)
+        target_columns(scan, common)
     return common
 
 
 def match_targets(profiles: Profiles, expected: Targets) -> Profiles:
     """The same scan with exactly the expected columns, in their order."""
-    columns = _columns(profiles, expected)
+    columns = target_columns(profiles, expected)
     if np.array_equal(columns, np.arange(len(profiles.targets))):
         return replace(profiles, targets=expected)
     values = profiles.values[:, np.maximum(columns, 0)]
@@ -125,7 +125,8 @@ def match_targets(profiles: Profiles, expected: Targets) -> Profiles:
     return replace(profiles, values=values, targets=expected)
 
 
-def _columns(profiles: Profiles, expected: Targets) -> np.ndarray:
+def target_columns(profiles: Profiles, expected: Targets) -> np.ndarray:
+    """The scan's column for each expected target; -1 for a dense site that it lacks."""
     have, source = profiles.targets, profiles.source
     if expected.sites is not None:
         return _site_columns(profiles, expected)

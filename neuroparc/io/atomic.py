@@ -5,11 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from neuroparc.errors import InputError, NeuroparcError
+
+
+class WriteError(NeuroparcError):
+    """The system refused a write."""
 
 
 def safe_name(text: str) -> str:
@@ -24,11 +28,12 @@ def _scratch(path: str | os.PathLike[str], near: Path) -> Iterator[Path]:
         home = next(folder for folder in (near, *near.parents) if folder.exists())
         with TemporaryDirectory(prefix=".neuroparc-", dir=home, ignore_cleanup_errors=True) as scratch:
             yield Path(scratch)
-    except OSError as error:
-        raise NeuroparcError(
-            f"{path}: it could not be written ({error.strerror or error}), and nothing was changed. "
+    except (OSError, WriteError) as error:  # a file staged inside a staged folder fails under the folder's name
+        cause = error.__cause__ if isinstance(error, WriteError) else error
+        raise WriteError(
+            f"{path}: it could not be written ({getattr(cause, 'strerror', None) or cause}), and nothing was changed. "
             "Check the path, its permissions and the free space."
-        ) from error
+        ) from cause
 
 
 @contextmanager
@@ -55,11 +60,12 @@ def staged_folder(path: str | os.PathLike[str], obsolete: Iterable[Path] = ()) -
         new = scratch / "new"
         new.mkdir()
         yield new
-        if final.exists():
-            _merge(new, final, obsolete, scratch)
-        else:
-            final.parent.mkdir(parents=True, exist_ok=True)
-            os.replace(new, final)
+        final.parent.mkdir(parents=True, exist_ok=True)
+        if not final.exists():
+            with suppress(OSError):  # another process may have just made it
+                os.replace(new, final)
+                return
+        _merge(new, final, obsolete, scratch)
 
 
 def _require_file_or_nothing(path: Path) -> None:

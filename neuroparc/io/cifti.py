@@ -23,6 +23,10 @@ from neuroparc.targets import listing
 _BLOCK = 2**22  # values read at once
 
 
+class UnclearSeed(InputError):
+    """A sound file in which the seed could be any of several parts."""
+
+
 @dataclass(frozen=True, eq=False)
 class Matrix:
     """A CIFTI file with at least one axis of voxels or vertices, not yet read."""
@@ -56,7 +60,7 @@ class Matrix:
             square = self.axes[0] == self.axes[1]
             holding = holding if square else named if len(named) == 1 else []
         if not holding:
-            raise InputError(
+            raise UnclearSeed(
                 f"{self.name}: it does not say which part is the seed. Give a mask with --seed, "
                 f"or --structure with one of: {held}."
             )

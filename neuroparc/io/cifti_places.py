@@ -80,6 +80,15 @@ class Places:
             return self.find_voxels(seed.space, seed.index)
         return self.find_vertices(seed.structure or OTHER, len(seed.space.xyz), seed.index)
 
+    def find_sites(self, sites: Sites, owner: str) -> np.ndarray:
+        positions = np.full(len(sites.vertex), -1)
+        if sites.grid is not None:
+            positions[sites.vertex < 0] = self.find_voxels(sites.grid, sites.ijk[sites.vertex < 0], owner)
+        for structure, size in sites.surface_sizes.items():
+            here = sites.structure == structure
+            positions[here] = self.find_vertices(structure, size, sites.vertex[here])
+        return positions
+
     def structure_at(self, positions: np.ndarray) -> str:
         names = set(self.structure[positions].tolist())
         return names.pop() if len(names) == 1 else OTHER

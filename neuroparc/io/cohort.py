@@ -79,8 +79,6 @@ def _row(record: Record, folder: Path) -> Row:
     paths = {}
     for column in _PATH_COLUMNS:
         text = record.optional(column) or record.optional("_".join(reversed(column.split("_"))))  # seed_hq as hq_seed
-        if "\0" in text:
-            raise InputError(f"{record.where}: {column} holds a null character. Save the table as UTF-8 text.")
         paths[column] = folder / os.path.expanduser(text.replace("\\", "/")) if text else None
     return Row(record["subject"], _SIDES.get(side), **paths)
 
@@ -121,10 +119,14 @@ def read_subject(
     targets: AnyPath | Targets | None = None,
     label_threshold: float | None = None,
     reading: Reading = PLAIN,
+    problems: list[str] | None = None,
 ) -> Subject:
-    """Read every file of a row. Scans on the same seed share one `Seed`."""
+    """Read every file of a row. Scans on the same seed share one `Seed`.
+
+    Given a list of `problems`, faults are added to it instead of raised, and what cannot be read is left out.
+    """
     table = targets if targets is None or isinstance(targets, Targets) else read_targets(targets)
-    reading, problems = row.reading(reading), list[str]()
+    reading, faults = row.reading(reading), [] if problems is None else problems
     scans: dict[str, Scan] = {}
     seeds: dict[Path, Seed] = {}
     for quality in ("high", "low"):
@@ -132,7 +134,7 @@ def read_subject(
         if files.profiles is None:
             continue
         seed = profiles = labels = atlas = None
-        with collecting(problems):
+        with collecting(faults):
             if files.seed is not None:
                 seed = seeds[files.seed] = seeds.get(files.seed) or read_seed(files.seed, reading)
             profiles = read_profiles(files.profiles, files.seed, targets=table, reading=reading, loaded=seed)
@@ -140,14 +142,15 @@ def read_subject(
                 profiles = replace(profiles, seed=scans["high"].profiles.seed)
             seed = profiles.seed
         if seed is not None and files.labels is not None:
-            with collecting(problems), _hinting(row, quality, "labels"):
+            with collecting(faults), _hinting(row, quality, "labels"):
                 labels = read_labels(files.labels, seed, label_threshold)
         if seed is not None and files.atlas is not None:
-            with collecting(problems), _hinting(row, quality, "atlas"):
+            with collecting(faults), _hinting(row, quality, "atlas"):
                 atlas = read_atlas(files.atlas, seed)
         if profiles is not None:
             scans[quality] = Scan(profiles, labels, atlas)
-    refuse(list(dict.fromkeys(problems)))
+    if problems is None:
+        refuse(list(dict.fromkeys(faults)))
     return Subject(row.subject, row.side, scans.get("high"), scans.get("low"))
 
 

@@ -166,6 +166,8 @@ def dot_matrix(path: Path) -> tuple[sparse.csr_array, Targets, np.ndarray | None
         if chunk.shape[1] != 3 or not ((index >= 1) & (index <= LIMITS["targets"]) & (index == np.rint(index))).all():
             raise InputError(f"{path}: its lines are not `row column value`, numbered from 1. {_RERUN}")
         require_within(path, count := count + len(chunk), "values in one scan")
+        if listed is not None and count > len(listed) * len(targets) + 1:
+            raise InputError(f"{path}: it has more entries than its matrix has cells. {_RERUN}")
         places.append(index.astype(np.int32) - 1)
         values.append(chunk[:, 2].copy())
     index, data = np.vstack(places), np.concatenate(values)
@@ -180,4 +182,7 @@ def dot_matrix(path: Path) -> tuple[sparse.csr_array, Targets, np.ndarray | None
             f"the files beside it ({expected[0]} by {expected[1]}). Use the files of one finished probtrackx2 run."
         )
     column = np.argsort(order).astype(np.int32)
-    return sparse.csr_array((data[:-1], (index[:-1, 0], column[index[:-1, 1]])), shape=shape), targets, listed
+    matrix = sparse.csr_array((data[:-1], (index[:-1, 0], column[index[:-1, 1]])), shape=shape)
+    if matrix.nnz != count - 1:
+        raise InputError(f"{path}: it lists some cells twice, as if two runs were joined. {_RERUN}")
+    return matrix, targets, listed

@@ -31,7 +31,7 @@ def load_image(source: Source) -> Any:
     with parsing(name, "a NIfTI, MGZ or CIFTI image"):
         image = source if isinstance(source, FileBasedImage) else _load(Path(source))
         if not isinstance(image, nib.Nifti1Pair | nib.MGHImage | nib.Cifti2Image):
-            raise InputError(f"{name}: {type(image).__name__} is not a format that is read here. Convert it to NIfTI.")
+            raise InputError(f"{name}: {type(image).__name__} is not read here. Convert it to NIfTI or CIFTI.")
         data = image.dataobj
         if data.dtype.kind not in "biuf":
             raise InputError(f"{name}: it holds colours or complex numbers ({data.dtype}). Save it as real numbers.")

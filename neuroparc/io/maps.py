@@ -94,7 +94,7 @@ def _mask_voxels(volume: Volume, reading: Reading) -> np.ndarray:
     try:
         ijk, values = volume.where(lambda values: _chosen(values, volume.image, reading), "seed voxels")
     except TooLarge as error:
-        raise TooLarge(f"{error} To take the seed from a segmentation, give --seed-value N.") from None
+        raise TooLarge(f"{error} To take part of an image, give --seed-value or --seed-threshold.") from None
     _require_mask(volume.name, values, volume.image, reading)
     return ijk
 
@@ -146,7 +146,7 @@ def whole_labels(values: np.ndarray, image: Any, fix: str) -> np.ndarray:
             f"{name_of(image)}: it holds the label {values[wrong][0]:g}. "
             f"Number the labels from 1 to {MAX_LABEL}, with 0 for none."
         )
-    if (wrong := np.abs(values - whole) > _tolerance(image)).any():
+    if (wrong := np.abs(values - whole) > _tolerance(image) + _NOISE * whole).any():
         raise InputError(
             f"{name_of(image)}: it holds fractions such as {values[wrong][0]:.4g}, so its labels are ambiguous. {fix}"
         )

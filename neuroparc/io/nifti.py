@@ -17,7 +17,7 @@ from neuroparc.io.files import Source, name_of, open_bytes, parsing
 from neuroparc.io.images import checked_grid, data_file, load_image
 from neuroparc.io.limits import require_within
 
-PIECE = 2**18  # bytes; a piece stays in the processor's cache between being inflated and being used
+PIECE = 2**19  # bytes; a piece stays in the processor's cache between being inflated and being used
 _MILLIMETRES = {1: 1e3, 3: 1e-3}  # per metre and per micron, by NIfTI unit code
 _QUATERNION_NOISE = 2e-3  # radians; float32 does no better near a half turn, as in any radiological image
 _FLOAT32_NOISE = 4 * float(np.finfo(np.float32).eps)

@@ -47,13 +47,10 @@ def _from_volume(image: Any, sites: Sites) -> np.ndarray:
 
 def _from_cifti(image: Any, sites: Sites) -> tuple[np.ndarray, dict[int, str]]:
     matrix = open_matrix(image)
-    places, positions = matrix.maps(), np.full(len(sites.vertex), -1)
+    places = matrix.maps()
     maps = matrix.axes[1 - places.axis]
     require_single(matrix.name, len(maps), "a target atlas")
-    if sites.grid is not None:
-        positions[sites.vertex < 0] = places.find_voxels(sites.grid, sites.ijk[sites.vertex < 0], _OWNER)
-    for structure, size in sites.surface_sizes.items():
-        here = sites.structure == structure
-        positions[here] = places.find_vertices(structure, size, sites.vertex[here])
     entries = maps.label[0] if isinstance(maps, nib.cifti2.LabelAxis) else {}
-    return matrix.take(places.axis, positions)[:, 0], {key: name for key, (name, _) in entries.items()}
+    return matrix.take(places.axis, places.find_sites(sites, _OWNER))[:, 0], {
+        key: name for key, (name, _) in entries.items()
+    }

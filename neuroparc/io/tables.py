@@ -97,7 +97,10 @@ def read_table(path: AnyPath, required: Sequence[str] = ()) -> list[Record]:
 
     Titles above the header, empty rows, repeated headers and comments after "# " are skipped.
     """
-    text = read_text(path)
+    text = re.sub(r"(?m)^```\w*$", "", read_text(path))  # the fence of a table pasted from Markdown
+    if control := re.search(r"[\x00-\x08\x0e-\x1f]", text):
+        line = text.count("\n", 0, control.start()) + 1
+        raise InputError(f"{path}, line {line}: it holds the control character {control[0]!r}. Save it as UTF-8 text.")
     with parsing(path, "a table"):
         layout = _layout(text, required)
         if layout is None:
@@ -175,7 +178,8 @@ def read_targets(path: AnyPath) -> Targets:
             f"{path}: more than one target is called {listing(twice)}. Give each its own name; "
             "probtrackx2 drops the folder from a mask's name, and overwrites one result with the other."
         )
-    zones = tuple(record.optional("zone") for record in records)
+    spellings: dict[str, str] = {}  # "Motor" and "motor" are one zone
+    zones = tuple(spellings.setdefault(r.optional("zone").casefold(), r.optional("zone")) for r in records)
     xyz = np.array([[record.number(axis) for axis in "xyz"] for record in records])
     if (absent := np.isnan(xyz)).any() and not absent.all():
         where = records[np.argmax(absent.any(axis=1))].where

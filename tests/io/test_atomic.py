@@ -21,6 +21,15 @@ def test_a_full_disk_leaves_nothing_not_even_parent_folders(tmp_path, stage):
     assert contents(tmp_path) == {}
 
 
+def test_a_failure_inside_a_staged_folder_names_the_real_folder(tmp_path):
+    with (
+        pytest.raises(NeuroparcError, match=r"/out: .*\(full\)"),
+        staged_folder(tmp_path / "out") as staged,
+        staged_file(staged / "a"),
+    ):
+        raise OSError(errno.ENOSPC, "full")
+
+
 def rewrite(folder):
     with staged_folder(folder, obsolete=[folder / "stale"]) as staged:
         for name in ("kept/new", "more/new", "same"):

@@ -142,6 +142,8 @@ def test_a_dot_cut_at_any_byte_is_refused(sample, tmp_path):
         ("fdt_matrix2.dot", lambda text: "0 1 5\n" + text, "numbered from 1"),
         ("fdt_matrix2.dot", lambda text: "1 9 5\n" + text, "does not fit"),
         ("fdt_matrix2.dot", lambda text: text + "1e9 1e9 0\n", "numbered from 1"),
+        ("fdt_matrix2.dot", lambda text: text.partition("\n")[0] + "\n" + text, "cells twice"),
+        ("fdt_matrix2.dot", lambda text: text * 2, "more entries"),
         ("tract_space_coords_for_fdt_matrix2", lambda text: "1 1 1\n" + text, "disagrees"),
         ("coords_for_fdt_matrix2", lambda text: text.partition("\n")[2], "does not fit"),
     ],

@@ -108,7 +108,7 @@ def test_headers_that_claim_too_much_are_refused_under_a_memory_cap(sample, tmp_
     (tmp_path / "xml.nii").write_bytes(
         path.read_bytes().replace(b'IndexOffset="0" ' + count, b'IndexCount="9999999999"'.ljust(16 + len(count)))
     )
-    edit_header(path, dim=[6, 1, 1, 1, 1, 10**6, 10**6, 1])
+    edit_header(path, dim=[6, 1, 1, 1, 1, 10**9, 10**9, 1])
     code = """if True:
         import resource, sys
         from neuroparc.io.profiles import InputError, read_profiles

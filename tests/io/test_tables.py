@@ -22,6 +22,7 @@ AS_SAVED = {
     "comments": lambda text: "# name of each target\n" + text + "# end\n",
     "quotes": lambda text: '"' + text.replace("\t", '"\t"').replace("\n", '"\n"')[:-1],
     "empty columns": lambda text: "".join(f"\t{line}\t\t\n" for line in text.splitlines()),
+    "fenced": lambda text: f"```tsv\n{text}```\n",
     "repeated header": lambda text: text + text.splitlines()[0],
     "typographic minus": lambda text: text.replace("-", "\N{MINUS SIGN}"),
 }
@@ -43,6 +44,10 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, change):
     assert targets.xyz.tolist() == [[-1.5, 2, 3], [4, 5, 6.25]]
 
 
+def test_a_zone_is_the_same_in_any_letter_case(saved):
+    assert read_targets(saved("name,zone\na,Motor\nb,motor\nc,N/A\n")).zones == ("Motor", "Motor", "")
+
+
 def test_a_target_list_loses_folders_and_extensions(saved):
     assert read_targets(saved("rois/M1.nii.gz\n\nC:\\rois\\S 1.nii\nV1\n")).names == ("M1", "S 1", "V1")
     assert read_targets(saved("Name\nleft M1\nS1, hand\n")).names == ("left M1", "S1, hand")
@@ -54,6 +59,7 @@ def test_a_target_list_loses_folders_and_extensions(saved):
         ("left/M1\nright/M1\n", "more than one target is called M1"),
         ("label,zone\na,b\n", "header row that has name"),
         ("name,zone\n", "no rows"),
+        ("name\na\0\n", "line 2: it holds the control character"),
         ("name,zone\n#1,a\n", "line 2: '#1' could be a name or a comment"),
         ("name,zone,Zone\na,b,c\n", "line 1: the column zone appears twice"),
         ("name,x,y,z\na,1,5,2,3\n", "line 2: it has 5 cells"),
