@@ -11,7 +11,7 @@ from neuroparc.data import Label
 
 MAX_LABEL = 2**24  # the last whole number that the float32 of CIFTI and of most viewers holds exactly
 # First Okabe and Ito's colours, which stay apart under the common kinds of colour blindness; then nine unlike them.
-_PALETTE = ("#e69f00", "#56b4e9", "#009e73", "#f0e442", "#0072b2", "#d55e00", "#cc79a7")
+_PALETTE: tuple[str, ...] = ("#e69f00", "#56b4e9", "#009e73", "#f0e442", "#0072b2", "#d55e00", "#cc79a7")
 _PALETTE += ("#7b3294", "#a6e22e", "#8c510a", "#ff1f8f", "#80ffdd", "#a50f15", "#c2a5ff", "#5f7000", "#ffd8b1")
 _STRIDES = (0.618034, 0.414214, 0.732051)  # irrational, so that hue, saturation and brightness never repeat
 

@@ -19,6 +19,7 @@ from neuroparc.io.files import collecting, read_text, refuse
 from neuroparc.io.limits import require_within
 from neuroparc.io.nifti import Volume, open_volume, warn_of_forms
 from neuroparc.targets import listing, plain_name
+from neuroparc.threads import threads
 
 _VOLUME = re.compile(r"seeds_(?:(\d+)_)?to_(.+)\.nii(?:\.gz)?")
 _THREADS = 4  # inflating releases the interpreter; more threads than this only queue for it
@@ -60,7 +61,7 @@ def read_target_volumes(files: dict[str, list[Path]], seed: Seed) -> tuple[np.nd
 
     volumes, jobs = [], []
     values = np.full((len(seed), len(files)), -np.inf, np.float32)
-    with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(threads(_THREADS)) as pool:
         for column, paths in enumerate(files.values()):
             for path in paths:
                 with collecting(problems):

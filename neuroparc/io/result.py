@@ -120,6 +120,8 @@ def _sidecar(path: Path) -> Path:
     found = find_results(path if path.is_dir() else path.parent)
     if not path.is_dir():
         found = [sidecar for sidecar in found if path.name in (_sibling(sidecar, end).name for end in _ENDINGS)]
+    elif not found:  # a batch gives each side its own folder
+        found = find_results(path / "left") + find_results(path / "right")
     if not found:
         raise InputError(
             f"{path}: there is no result here (no readable *_{SIDECAR} from neuroparc). "

@@ -151,6 +151,11 @@ def test_the_other_side_and_other_programs_results_are_kept(seeds, written, tmp_
     assert read_result(written["dseg.nii.gz"]).seed.structure == THALAMUS
 
 
+def test_a_subjects_only_side_is_found_from_its_folder(seeds, tmp_path):
+    write_result(parcellation(seeds["volume"]), tmp_path / "sub-01/left")
+    assert read_result(tmp_path / "sub-01").table == TABLE
+
+
 def test_a_failed_write_keeps_the_earlier_result(seeds, written, tmp_path, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
