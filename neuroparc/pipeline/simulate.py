@@ -13,7 +13,7 @@ from neuroparc.io.atomic import staged_folder
 from neuroparc.io.maps import write_map
 from neuroparc.io.tables import write_table
 from neuroparc.simulation.anatomy import anatomy_image
-from neuroparc.simulation.diffusion import simulate_cohort
+from neuroparc.simulation.diffusion import TABLE, random_person, simulate_cohort
 
 
 def simulate(
@@ -27,10 +27,13 @@ def simulate(
     degradation: float = 1.0,
     side: Literal["left", "right"] = "left",
     random_seed: int = 0,
+    fmri: bool = False,
 ) -> Path:
     """Simulate a cohort in the folder `output`, and return the path of its table.
 
     Beside cohort.tsv are targets.tsv, labels.tsv and sub-XX/{seed,hq,lq,labels,anatomy}.nii.gz.
+    With `fmri`, each subject has a resting run, bold.nii.gz with confounds.tsv, and hq.nii.gz holds its correlations
+    with the cohort's regions.nii.gz; maps.nii.gz holds the group maps, and `degradation` scales the run's noise.
     """
     _require_within("--subjects", subjects, 1, 1000)
     _require_within("--low-only", low_only, 0, 1000)
@@ -38,6 +41,16 @@ def simulate(
     _require_within("--targets", targets, 6, 1000)
     _require_within("--degradation", degradation, 0, 5)
     _require_within("--random-seed", random_seed, 0, 2**64)
+    if side not in ("left", "right"):
+        raise InputError(f"The side is {side!r}. Give left or right.")
+    if fmri:
+        if pairs is not None or low_only:
+            raise InputError("--pairs and --low-only are for diffusion cohorts. Leave them out with --fmri.")
+        _require_within("--voxel-size", voxel_size, 1, 4)
+        _require_within("--targets", targets, 6, 100)
+        with staged_folder(output) as folder:
+            _write_fmri(folder, np.random.default_rng(random_seed), subjects, voxel_size, targets, degradation, side)
+        return Path(output) / "cohort.tsv"
     cohort, table = simulate_cohort(
         np.random.default_rng(random_seed),
         subjects,
@@ -71,10 +84,10 @@ def _write_subject(folder: Path, subject: Subject) -> dict:
     scan = subject.high or subject.low
     assert scan
     seed = scan.profiles.seed
-    maps = {
+    maps: dict[str, np.ndarray | None] = {
         "seed": np.ones(len(seed), np.uint8),
-        "hq": subject.high and subject.high.profiles.values,
-        "lq": subject.low and subject.low.profiles.values,
+        "hq": subject.high.profiles.values if subject.high else None,
+        "lq": subject.low.profiles.values if subject.low else None,
         "labels": scan.labels,
     }
     (folder / subject.name).mkdir()
@@ -87,3 +100,32 @@ def _write_subject(folder: Path, subject: Subject) -> dict:
     everywhere = Seed.of_mask(grid, np.ones(grid.shape, bool))
     write_map(folder / subject.name / "anatomy.nii.gz", everywhere, image[tuple(everywhere.index.T)])
     return row
+
+
+def _write_fmri(
+    folder: Path, rng: np.random.Generator, subjects: int, voxel_size: float, targets: int, noise: float, side: str
+) -> None:
+    from neuroparc.pipeline.profiles import profiles
+    from neuroparc.simulation.fmri import cortex, rest
+
+    streams = rng.spawn(subjects)
+    people = [random_person(own.spawn(1)[0], voxel_size, targets, side) for own in streams]
+    slab, regions, maps = cortex(people[0])
+    write_map(folder / "regions.nii.gz", slab, regions + 1)
+    write_map(folder / "maps.nii.gz", slab, maps)
+    write_table(folder / "regions.tsv", [{"index": i + 1, "name": n} for i, n in enumerate(people[0].targets.names)])
+    write_table(folder / "targets.tsv", _target_rows(people[0].targets))
+    write_table(folder / "labels.tsv", [vars(label) for label in TABLE])
+    rows = []
+    for number, (own, person) in enumerate(zip(streams, people, strict=True)):
+        name, run = f"sub-{number + 1:02d}", rest(own, person, noise=noise)
+        paths = {column: f"{name}/{column}.nii.gz" for column in ("seed", "hq", "labels", "bold")}
+        rows.append({"subject": name, "side": side, **paths})
+        seed, hq, labels, bold = (folder / path for path in paths.values())
+        write_map(seed, person.seed, np.ones(len(person.seed), np.uint8))
+        write_map(labels, person.seed, person.labels)
+        write_map(bold, run.brain, run.series.T)
+        confounds = folder / name / "confounds.tsv"
+        write_table(confounds, [{"drift": drift, "motion": motion} for drift, motion in run.confounds])
+        profiles(bold, hq, seed=seed, target_atlas=folder / "regions.nii.gz", confounds=confounds)
+    write_table(folder / "cohort.tsv", rows)

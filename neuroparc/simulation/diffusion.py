@@ -95,7 +95,7 @@ def random_person(rng: np.random.Generator, voxel_size: float, n_targets: int, s
 
 
 def track(rng: np.random.Generator, person: Person, degradation: float) -> Profiles:
-    """Streamline counts from one scan: shifted, blurred, unevenly sensitive, leaky and sparse as `degradation` grows."""
+    """One scan's streamline counts: shifted, blurred, unevenly sensitive, leaky and sparse as `degradation` grows."""
     seed, centres, d = person.seed, person.targets.xyz, degradation
     assert centres is not None
     # Susceptibility distorts mostly along the phase-encoding axis, front to back.

@@ -1,0 +1,146 @@
+"""Functional time series in NIfTI or CIFTI, with their group maps and confounds."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+import nibabel as nib
+import numpy as np
+
+from neuroparc.data import Sites, Targets
+from neuroparc.errors import InputError
+from neuroparc.geometry import Grid, Seed
+from neuroparc.io.cifti import Matrix, Places, column_names, open_matrix
+from neuroparc.io.files import AnyPath, Source, name_of, parsing, read_text
+from neuroparc.io.images import load_image
+from neuroparc.io.maps import read_seed
+from neuroparc.io.nifti import Volume, open_volume
+from neuroparc.io.reading import Reading
+from neuroparc.io.regions import read_regions
+from neuroparc.io.tables import read_table
+from neuroparc.targets import listing, repeated
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """A run that is not yet read, and its seed."""
+
+    file: Volume | Matrix
+    seed: Seed
+
+    def __len__(self) -> int:
+        file = self.file
+        return file.count if isinstance(file, Volume) else file.image.shape[1 - file.maps().axis]
+
+    def read(self, sites: Sites, owner: str) -> tuple[np.ndarray, np.ndarray]:
+        """(n, t) values in the seed and (n_sites, t) at these sites, in one pass; zero at a site that it lacks."""
+        file, seed = self.file, self.seed
+        if isinstance(file, Matrix):
+            places = file.maps()
+            values = file.take(places.axis, np.append(places.find(seed), _find(places, sites, owner)), np.float32)
+        elif sites.grid is None or sites.surface_sizes:
+            raise InputError(f"{owner}: it is on a surface, but {file.name} is a volume. Give both in one format.")
+        else:
+            file.require_grid(sites.grid, owner)
+            offsets = np.append(file.offsets(seed.grid, seed.index), file.offsets(sites.grid, sites.ijk))
+            values = file.take(offsets, np.float32)
+        return values[: len(seed)], values[len(seed) :]
+
+
+def _find(places: Places, sites: Sites, owner: str) -> np.ndarray:
+    positions = np.full(len(sites.vertex), -1)
+    if sites.grid is not None:
+        positions[sites.vertex < 0] = places.find_voxels(sites.grid, sites.ijk[sites.vertex < 0], owner)
+    for structure, size in sites.surface_sizes.items():
+        here = sites.structure == structure
+        positions[here] = places.find_vertices(structure, size, sites.vertex[here])
+    return positions
+
+
+def open_series(source: Source, seed: Source | None, reading: Reading) -> Series:
+    image, mask = load_image(source), None if seed is None else read_seed(seed, reading)
+    if isinstance(image, nib.Cifti2Image):
+        matrix = open_matrix(image)
+        if len(matrix.places) > 1:
+            raise InputError(f"{matrix.name}: this is a connectome, not a time series. Give it to --profiles as it is.")
+        mask, places = matrix.own_seed(reading) if mask is None else (mask, matrix.holding(mask, reading))
+        return Series(matrix, replace(mask, structure=mask.structure or places.structure_at(places.find(mask))))
+    volume = open_volume(image)
+    if mask is None or mask.on_surface:
+        raise InputError(f"{volume.name}: a volume does not say which voxels are the seed. Give a mask with --seed.")
+    volume.require_grid(mask.grid)
+    return Series(volume, mask)
+
+
+def read_target_atlas(source: Source) -> tuple[Sites, np.ndarray, dict[int, str]]:
+    """Every labelled voxel or vertex of an atlas, its region's value, and the names that came with the atlas."""
+    image = load_image(source)
+    if isinstance(image, nib.Cifti2Image):
+        sites = open_matrix(image).maps().sites()
+    else:
+        volume = open_volume(image, warn=False)
+        volume.require_single("a target atlas")
+        sites = _voxel_sites(volume.grid, volume.where(lambda values: np.abs(values) > 0, "targets")[0])
+        if not len(sites.ijk):
+            raise InputError(f"{volume.name}: this atlas is zero everywhere. Check the file.")
+    return sites, *read_regions(image, sites)
+
+
+def read_group_maps(source: Source) -> tuple[Sites, np.ndarray, Targets]:
+    """Where maps such as those of a group ICA lie, their (n_sites, m) values, and their names."""
+    image, names = load_image(source), None
+    if isinstance(image, nib.Cifti2Image):
+        matrix = open_matrix(image)
+        places = matrix.maps()
+        maps = np.nan_to_num(matrix.take(places.axis, np.arange(len(places.vertex)), np.float32), posinf=np.inf)
+        sites, names = places.sites(), column_names(matrix.axes[1 - places.axis])
+    else:
+        volume = open_volume(image)
+        maps = np.nan_to_num(
+            volume.take(np.arange(math.prod(volume.grid.shape)), np.float32), copy=False, posinf=np.inf
+        )
+        (used,) = np.nonzero(maps.any(axis=1))
+        ijk = np.column_stack(np.unravel_index(used, volume.grid.shape, order="F"))
+        sites, maps = _voxel_sites(volume.grid, ijk), maps[used]
+    if not maps.any() or np.abs(maps).max() >= np.finfo(np.float32).max:
+        raise InputError(f"{name_of(source)}: these maps are all zero, or hold infinite values. Check the file.")
+    if not names or not all(names) or repeated(names):
+        names = tuple(f"map-{number + 1}" for number in range(maps.shape[1]))
+    return sites, maps, Targets(names)
+
+
+def _voxel_sites(grid: Grid, ijk: np.ndarray) -> Sites:
+    return Sites(grid.canonical, grid.reindex(ijk, grid.canonical), np.full(len(ijk), -1))
+
+
+def read_confounds(path: AnyPath, columns: Sequence[str] = ()) -> np.ndarray:
+    """(t, c) values from a table such as fMRIPrep's, or from bare numbers such as FSL's motion parameters.
+
+    `columns` are names, in which * stands for any text. An absent value, as in the first row of a derivative,
+    becomes its column's mean.
+    """
+    lines = [line for line in read_text(path).splitlines() if line.strip() and not line.startswith("#")]
+    if lines and not re.search(r"[^\d\s,.eE+-]", lines[0]):
+        if columns:
+            raise InputError(f"{path}: its columns have no names. Leave out --confound, or add a header row.")
+        with parsing(path, "a table of numbers"):
+            return np.asarray_chkfinite(np.loadtxt(lines, delimiter="," if "," in lines[0] else None, ndmin=2))
+    records = read_table(path)
+    chosen = {
+        pattern: [name for name in records[0] if name and fnmatchcase(name, pattern)] for pattern in _keys(columns)
+    }
+    if absent := [pattern for pattern, names in chosen.items() if not names]:
+        raise InputError(
+            f"{path}: it has no column {listing(absent)}. Give --confound among: {listing(records[0], 12)}."
+        )
+    names = list(dict.fromkeys(name for found in chosen.values() for name in found))
+    values = np.ma.masked_invalid([[record.number(name) for name in names] for record in records])
+    return values.filled(values.mean(axis=0).filled(0))
+
+
+def _keys(columns: Sequence[str]) -> list[str]:
+    return [re.sub(r"[\s_-]+", "_", name.strip().casefold()) for text in columns or "*" for name in text.split(",")]
