@@ -1,0 +1,1 @@
+"""Labels from profiles alone, with no trained model."""
