@@ -14,7 +14,7 @@ import numpy as np
 from neuroparc.data import Sites, Targets
 from neuroparc.errors import InputError
 from neuroparc.geometry import Grid, Seed
-from neuroparc.io.cifti import Matrix, Places, column_names, open_matrix
+from neuroparc.io.cifti import Matrix, column_names, open_matrix
 from neuroparc.io.files import AnyPath, Source, name_of, parsing, read_text
 from neuroparc.io.images import load_image
 from neuroparc.io.maps import read_seed
@@ -41,7 +41,7 @@ class Series:
         file, seed = self.file, self.seed
         if isinstance(file, Matrix):
             places = file.maps()
-            values = file.take(places.axis, np.append(places.find(seed), _find(places, sites, owner)), np.float32)
+            values = file.take(places.axis, np.append(places.find(seed), places.find_sites(sites, owner)), np.float32)
         elif sites.grid is None or sites.surface_sizes:
             raise InputError(f"{owner}: it is on a surface, but {file.name} is a volume. Give both in one format.")
         else:
@@ -49,16 +49,6 @@ class Series:
             offsets = np.append(file.offsets(seed.grid, seed.index), file.offsets(sites.grid, sites.ijk))
             values = file.take(offsets, np.float32)
         return values[: len(seed)], values[len(seed) :]
-
-
-def _find(places: Places, sites: Sites, owner: str) -> np.ndarray:
-    positions = np.full(len(sites.vertex), -1)
-    if sites.grid is not None:
-        positions[sites.vertex < 0] = places.find_voxels(sites.grid, sites.ijk[sites.vertex < 0], owner)
-    for structure, size in sites.surface_sizes.items():
-        here = sites.structure == structure
-        positions[here] = places.find_vertices(structure, size, sites.vertex[here])
-    return positions
 
 
 def open_series(source: Source, seed: Source | None, reading: Reading) -> Series:
