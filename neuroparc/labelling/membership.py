@@ -1,13 +1,14 @@
 """Which of a scan's targets count for which zone, on the seed's side of the brain."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
 from neuroparc.data import Profiles
 from neuroparc.errors import InputError, InputWarning
-from neuroparc.quality.side import side_of_name
-from neuroparc.targets import listing
+from neuroparc.quality.side import side_of, side_of_name
+from neuroparc.targets import listing, numbered
 from neuroparc.zones import ZoneTable
 
 _DOMINANCE = 2  # a seed sends at least this many times more streamlines to its own hemisphere than to the other
@@ -41,15 +42,26 @@ def membership(profiles: Profiles, table: ZoneTable, side: str | None) -> tuple[
     return np.equal.outer(np.where(across, "", zones), [label.name for label in table.labels]), left_out
 
 
+def seed_side(profiles: Profiles, stated: str | None) -> str | None:
+    """The side as stated, or as the seed itself shows it, whatever its targets are called. They must not differ."""
+    shown = side_of(replace(profiles, targets=numbered(len(profiles.targets))))
+    if stated and shown and stated != shown:
+        raise InputError(
+            f"{profiles.source}: the seed is said to be on the {stated}, but it lies on the {shown}. "
+            "Correct --side or the cohort's side column, or check the files' orientation."
+        )
+    return stated or shown
+
+
 def _across(profiles: Profiles, sides: np.ndarray, side: str | None, table: ZoneTable) -> np.ndarray:
     """Which targets to leave out for being in the other hemisphere."""
     named = set(sides.tolist()) - {""}
     if side and named and side not in named and (sides != "").sum() > len(sides) / 2:
-        raise InputError(
-            f"{profiles.source}: the seed is on the {side}, but its targets are on the {named.pop()}. "
-            "Use the seed and the tractography of one side, and check --side."
-        )
-    if not table.shipped or len(named) < 2:  # a user's table may mean to use both: the dentate nucleus is across
+        fault = f"{profiles.source}: the seed is on the {side}, but its targets are on the {next(iter(named))}."
+        if table.shipped:
+            raise InputError(f"{fault} Use the seed and the tractography of one side, and check --side.")
+        warnings.warn(fault, InputWarning, stacklevel=4)
+    if not table.shipped or len(named) < 2:  # a user's table may mean to cross: the dentate nucleus's targets do
         return np.zeros(len(sides), bool)
     if side is None:
         totals = {one: profiles.values[:, sides == one].mean() for one in named}

@@ -23,11 +23,10 @@ from neuroparc.io.profiles import read_profiles
 from neuroparc.io.reading import Reading
 from neuroparc.io.tables import read_targets, write_table
 from neuroparc.io.zones import read_zones
-from neuroparc.labelling.membership import membership
+from neuroparc.labelling.membership import membership, seed_side
 from neuroparc.labelling.winner import SCALES_MM, zone_shares
 from neuroparc.labels import label_table
 from neuroparc.pipeline.result import Result
-from neuroparc.quality.side import side_of
 from neuroparc.structures import describe
 from neuroparc.targets import common_targets, listing, match_targets
 from neuroparc.zones import ZoneTable
@@ -62,6 +61,7 @@ def label(
         raise InputError(f"The side is {side!r}. Give left or right.")
     if not isinstance(profiles, Profiles):
         profiles = read_profiles(profiles, seed, targets=targets, reading=Reading(**reading))
+    side = seed_side(profiles, side)
     return _by_zones(profiles, table, side) if table else _by_clusters([profiles], clusters, method)[0]
 
 
@@ -92,15 +92,19 @@ def label_cohort(
         raise InputError(f"{cohort}: no row has a scan. Fill the hq or the lq column.")
     names, settings = targets and read_targets(targets), Reading(**reading)
 
-    def read(row: Row) -> Profiles:
+    def read(row: Row) -> tuple[Profiles, str | None]:
         _log.info(f"Reading {row.subject}")
         files = row.inputs(quality)
-        return read_profiles(files.profiles, files.seed, targets=names or None, reading=row.reading(settings))
+        scan = read_profiles(files.profiles, files.seed, targets=names or None, reading=row.reading(settings))
+        return scan, seed_side(scan, row.side or side)
 
     if table:
-        found = [_by_zones(read(row), table, row.side or side) for row in chosen]
+        found = [_by_zones(scan, table, own) for scan, own in map(read, chosen)]
     else:
-        found = _by_clusters([read(row) for row in chosen], clusters, method)
+        scans, sides = zip(*map(read, chosen), strict=True)
+        if {"left", "right"} <= set(sides):
+            raise InputError(f"{cohort}: its seeds lie on both sides. Add a side column, and choose one with --side.")
+        found = _by_clusters(list(scans), clusters, method)
     results = {row.subject: result for row, result in zip(chosen, found, strict=True)}
     with staged_folder(output) as folder:
         listed = [_save_row(folder, row, results.get(row.subject), quality) for row in rows]
@@ -164,7 +168,7 @@ def _cluster_counts(clusters: Any) -> Sequence[int]:
 
 
 def _by_zones(scan: Profiles, table: ZoneTable, side: str | None) -> Result:
-    member, left_out = membership(scan, table, side or side_of(scan))
+    member, left_out = membership(scan, table, side)
     shares = zone_shares(scan, member)
     if not shares.any():
         raise InputError(f"{scan.source}: nothing in the seed connects to any zone. Check the seed and the targets.")

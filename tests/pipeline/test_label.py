@@ -88,6 +88,11 @@ def test_a_zone_that_nothing_reaches_and_a_mostly_silent_seed_are_flagged():
     ("scan", "options", "cause"),
     [
         (renamed(("rh.", SCAN.values)), {"zones": "desikan", "side": "left"}, "targets are on the right"),
+        (
+            replace(SCAN, seed=replace(SCAN.seed, structure="THALAMUS_LEFT")),
+            {"clusters": 2, "side": "right"},
+            "lies on",
+        ),
         (SCAN, {"zones": "hcp-mmp"}, "too few of its targets"),
         (replace(SCAN, targets=replace(SCAN.targets, named=False)), {"zones": "desikan"}, "--targets"),
         (replace(SCAN, values=0 * SCAN.values), {"zones": "desikan"}, "nothing in the seed"),
@@ -165,7 +170,6 @@ def test_real_zones_run_from_front_to_back_and_agree_with_the_reference(shared, 
     result = label(folder / "streamlines/left", seed=folder / "roi/left/tha.nii.gz", zones="destrieux")
     y, found = {item.name: item.y for item in result.structures}, result.parcellation
     assert y["prefrontal"] > y["premotor"] > y["motor"] > y["sensory"] > y["occipital"] and y["motor"] > y["parietal"]
-    assert (
-        adjusted_rand_score(read_labels(shared / f"hcp-zones/sub-{subject}/labels.nii.gz", found.seed), found.labels)
-        > 0.4
-    )
+    cropped = nib.load(shared / f"hcp-zones/sub-{subject}/labels.nii.gz")
+    ijk = np.rint(nib.affines.apply_affine(np.linalg.inv(cropped.affine), found.seed.xyz)).astype(int)
+    assert adjusted_rand_score(cropped.get_fdata()[tuple(ijk.T)], found.labels) > 0.4
