@@ -44,6 +44,6 @@ def command(profiles: Path | None, cohort: Path | None, seed: Path | None, outpu
     if measures := result.parcellation.provenance.get("ClusterValidity"):
         click.echo("  K  silhouette  stability")
         for row in measures:
-            chosen = "  chosen" if row["k"] == len(result.table) else ""
+            chosen = "  chosen" if len(measures) > 1 and row["k"] == len(result.table) else ""
             click.echo(f"{row['k']:3}  {row['silhouette']:10.2f}  {row['stability']:9.2f}{chosen}")
     click.echo("\n".join(lines))

@@ -27,13 +27,13 @@ class Clustering:
     k: int
     clusters: list[np.ndarray]  # for each scan, (n_voxels,) numbers from 0, front to back
     shares: list[np.ndarray]  # for each scan, (n_voxels, k)
-    measures: list[dict]  # a row for each k tried; empty unless they were asked for
+    measures: list[dict]  # a row for each k tried
 
 
-def cluster(scans: Sequence[Profiles], ks: Sequence[int], method: str, *, measure: bool) -> Clustering:
+def cluster(scans: Sequence[Profiles], ks: Sequence[int], method: str) -> Clustering:
     """Cluster one scan, or several with the same targets.
 
-    With `measure`, k is the one of `ks` with the largest silhouette times split-half stability.
+    k is the one of `ks` with the largest silhouette times split-half stability.
     """
     points, seeds = embed(scans), [scan.seed for scan in scans]
     typical = int(np.argsort([len(seed) for seed in seeds], kind="stable")[len(seeds) // 2])
@@ -45,11 +45,9 @@ def cluster(scans: Sequence[Profiles], ks: Sequence[int], method: str, *, measur
             f"{scans[typical].source}: the number of different profiles in the seed is {distinct}, too few for "
             f"{max(ks)} clusters. Ask for fewer, or give more targets or a larger seed."
         )
-    solutions, measures, best = METHODS[method](template, average, ks), [], 0
-    if measure:
-        stabilities = _stabilities(scans, aligned, template, ks, method)
-        measures = [_validity(average, *row) for row in zip(ks, solutions, stabilities, strict=True)]
-        best = int(np.argmax([row["silhouette"] * np.nan_to_num(row["stability"], nan=1) for row in measures]))
+    solutions, stabilities = METHODS[method](template, average, ks), _stabilities(scans, aligned, template, ks, method)
+    measures = [_validity(average, *row) for row in zip(ks, solutions, stabilities, strict=True)]
+    best = int(np.argmax([row["silhouette"] * np.nan_to_num(row["stability"], nan=1) for row in measures]))
     k = ks[best]
     found = np.argsort(np.argsort(-centres(template.xyz, solutions[best], k)[:, 1]))[solutions[best]]
     clusters = [found]
@@ -89,7 +87,7 @@ def _stabilities(
 ) -> np.ndarray:
     """For each k, the adjusted Rand index between two random halves: of the subjects, or of one subject's targets."""
     rng, agreements = np.random.default_rng(0), []
-    for _ in range(_SPLITS):
+    for _ in range(_SPLITS if len(scans[0].targets) > 1 else 0):
         if len(scans) > 1:
             halves = [np.mean([aligned[i] for i in half], axis=0) for half in _halves(rng, len(scans))]
         else:
@@ -106,9 +104,11 @@ def _halves(rng: np.random.Generator, n: int) -> list[np.ndarray]:
 
 
 def _validity(points: np.ndarray, k: int, clusters: np.ndarray, stability: float) -> dict:
+    one_of_each = np.unique(clusters, return_index=True)[1]
+    sample = np.union1d(np.random.default_rng(0).permutation(len(points))[:_SILHOUETTE_SAMPLE], one_of_each)
     return {
         "k": k,
-        "silhouette": float(metrics.silhouette_score(points, clusters, sample_size=_SILHOUETTE_SAMPLE, random_state=0)),
+        "silhouette": float(metrics.silhouette_score(points[sample], clusters[sample])),
         "calinski_harabasz": float(metrics.calinski_harabasz_score(points, clusters)),
         "davies_bouldin": float(metrics.davies_bouldin_score(points, clusters)),
         "stability": float(stability),

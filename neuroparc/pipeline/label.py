@@ -34,6 +34,7 @@ from neuroparc.zones import ZoneTable
 MAX_CLUSTERS = 100
 _METHODS = ("kmeans", "spectral", "ward")
 _UNCALIBRATED = "Calibration. With no model, the probabilities and the uncertainty are only shares of connectivity."
+_VALIDITY = "cluster_validity.tsv"
 _log = logging.getLogger(__name__)
 
 Clusters = int | str | Sequence[int]
@@ -52,7 +53,7 @@ def label(
 ) -> Result:
     """Label one seed by `zones` (destrieux, desikan, schaefer, hcp-mmp or a table) or by `clusters`.
 
-    `clusters` is a number, or several to choose among, such as range(2, 9) or "2-8"; the measures of each are then
+    `clusters` is a number, or several to choose among, such as range(2, 9) or "2-8"; the measures of each are
     in the result's provenance, under "ClusterValidity". `method` is kmeans (the default), spectral or ward.
     With neither, the zones are those in the `zone` column of `targets`.
     """
@@ -111,15 +112,16 @@ def label_cohort(
         columns = [column for column in listed[0] if any(cells[column] for cells in listed)]
         write_table(folder / "cohort.tsv", listed, columns)
         write_table(folder / "labels.tsv", [asdict(item) for item in found[0].table])
-        save_validity(found[0], folder)
+    save_validity(found[0], output)
     write_dataset_description(output)
     return results
 
 
 def save_validity(result: Result, folder: AnyPath) -> None:
-    """Write cluster_validity.tsv, if the number of clusters was chosen among several."""
-    if measures := result.parcellation.provenance.get("ClusterValidity"):
-        write_table(Path(folder, "cluster_validity.tsv"), measures)
+    """Write cluster_validity.tsv for a clustering, and leave no earlier one beside a result by zones."""
+    with staged_folder(folder, obsolete=[Path(folder, _VALIDITY)]) as staged:
+        if measures := result.parcellation.provenance.get("ClusterValidity"):
+            write_table(staged / _VALIDITY, measures)
 
 
 def _save_row(folder: Path, row: Row, result: Result | None, quality: str) -> dict[str, Any]:
@@ -196,11 +198,9 @@ def _by_clusters(scans: list[Profiles], clusters: Clusters | None, method: str |
         shared = common_targets(scans)
         scans = [match_targets(scan, shared) for scan in scans]
     counts, method = _cluster_counts(clusters), method or _METHODS[0]
-    found = cluster(scans, counts, method, measure=len(counts) > 1)
+    found = cluster(scans, counts, method)
     table = label_table(range(found.k + 1), tuple(Label(k + 1, f"cluster-{k + 1}", "") for k in range(found.k)))
-    provenance = {"Method": method, "Clusters": found.k} | (
-        {"ClusterValidity": found.measures} if found.measures else {}
-    )
+    provenance = {"Method": method, "Clusters": found.k, "ClusterValidity": found.measures}
     rows = zip(scans, found.clusters, found.shares, strict=True)
     return [_result(scan, table, own + 1, shares, provenance, []) for scan, own, shares in rows]
 

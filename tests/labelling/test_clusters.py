@@ -28,7 +28,7 @@ def slabs(k, signed=False):
 @pytest.mark.parametrize(("k", "signed"), [(3, True), (5, False)])
 def test_planted_clusters_and_their_number_are_found_and_numbered_from_the_front(method, k, signed):
     scan, truth = slabs(k, signed)
-    found = cluster([scan], range(2, 7), method, measure=True)
+    found = cluster([scan], range(2, 7), method)
     assert found.k == k and found.measures[k - 2]["stability"] > 0.95
     np.testing.assert_array_equal(found.clusters[0], truth)
     np.testing.assert_array_equal(found.shares[0].argmax(axis=1), truth)
@@ -37,7 +37,7 @@ def test_planted_clusters_and_their_number_are_found_and_numbered_from_the_front
 def test_sparse_storage_and_the_number_of_streamlines_change_nothing():
     scan, _ = slabs(4)
     other = replace(scan, values=sparse.csr_array(64 * scan.values))
-    a, b = (cluster([one], [4], "kmeans", measure=False).shares[0] for one in (scan, other))
+    a, b = (cluster([one], [4], "kmeans").shares[0] for one in (scan, other))
     np.testing.assert_allclose(a, b, atol=1e-3)
 
 
@@ -59,7 +59,7 @@ def test_a_number_means_the_same_zone_in_every_subject_wherever_they_lie(method)
         grid = scan.profiles.seed.grid
         affine = grid.affine + np.outer([30 * i, -20 * i, 5 * i, 0], [0, 0, 0, 1])
         moved.append(replace(scan.profiles, seed=Seed(Grid(grid.shape, affine), scan.profiles.seed.index)))
-    found = cluster(moved, [6], method, measure=False).clusters
+    found = cluster(moved, [6], method).clusters
     meanings = {
         tuple(np.bincount(s.labels[own == c]).argmax() for c in range(6)) for s, own in zip(scans, found, strict=True)
     }
