@@ -148,7 +148,7 @@ def whole_labels(values: np.ndarray, image: Any, fix: str) -> np.ndarray:
         )
     if (wrong := np.abs(values - whole) > _tolerance(image) + _NOISE * whole).any():
         raise InputError(
-            f"{name_of(image)}: it holds fractions such as {values[wrong][0]:.4g}, so its labels are ambiguous. {fix}"
+            f"{name_of(image)}: it holds fractions such as {values[wrong][0]:.9g}, so its labels are ambiguous. {fix}"
         )
     return whole.astype(np.int64)
 

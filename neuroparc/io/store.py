@@ -18,15 +18,12 @@ from neuroparc.io.limits import require_within
 
 FORMAT_VERSION = 1
 _INDEX, _ARRAY = "neuroparc.json", "$array"
-_INPUTS = (".tsv", ".csv", ".nii", ".nii.gz", ".mgz")
 # Members are stored as they are. A copy that someone compressed may expand this far; a bomb expands a thousandfold.
 _MAX_INFLATION = 100
 
 
 def write_store(path: AnyPath, tree: dict[str, Any]) -> None:
     """Tuples come back as lists. The same tree always gives the same bytes."""
-    if os.fspath(path).lower().endswith(_INPUTS) and os.path.exists(path):
-        raise InputError(f"{path}: saving the model would destroy this table or image. Name a file such as model.npz.")
     arrays: list[np.ndarray] = []
 
     def set_aside(value: Any) -> Any:

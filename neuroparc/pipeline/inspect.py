@@ -6,7 +6,7 @@ import os
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -22,11 +22,9 @@ from neuroparc.io.reading import Reading
 from neuroparc.io.result import SIDECAR, find_results
 from neuroparc.io.survey import grid_text, survey
 from neuroparc.pipeline.inspect_cohort import check_scan, inspect_cohort
+from neuroparc.pipeline.model import Model, load_model
 from neuroparc.pipeline.result import load_result
 from neuroparc.targets import listing
-
-if TYPE_CHECKING:
-    from neuroparc.pipeline.model import Model
 
 _ZIP = b"PK\x03\x04"
 
@@ -62,8 +60,6 @@ def inspect(
 
     The other arguments are those of `train` and `parcellate`. Scans are also checked against `model`, if given.
     """
-    from neuroparc.pipeline.model import load_model
-
     report, settings = Inspection(name_of(path)), Reading(**reading)
     with warnings.catch_warnings(record=True) as caught, collecting(report.problems):
         warnings.simplefilter("always", InputWarning)
@@ -79,7 +75,7 @@ def inspect(
             )
         elif scan := _scan(path, seed, targets, settings, report):
             report.facts |= _scan_facts(scan)
-            check_scan(scan, against and against.targets, side or (against and against.side), report.problems)
+            check_scan(scan, against, side, report.problems)
     report.warnings = list(dict.fromkeys([*report.warnings, *(str(warning.message) for warning in caught)]))
     report.problems = list(dict.fromkeys(report.problems))
     return report

@@ -8,31 +8,33 @@ import warnings
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from neuroparc.data import Profiles, Targets
+from neuroparc.data import Profiles, Scan, Subject, Targets
 from neuroparc.errors import InputWarning
 from neuroparc.io.cohort import Row, parse_cohort, read_subject
 from neuroparc.io.files import AnyPath, collecting
 from neuroparc.io.reading import Reading
 from neuroparc.io.tables import read_targets
-from neuroparc.quality.side import side_of
+from neuroparc.pipeline.model import Model, require_usable
+from neuroparc.pipeline.parcellate import checked
+from neuroparc.pipeline.train import _label_values
+from neuroparc.prior.supplied import class_probabilities
+from neuroparc.quality.side import Hemisphere
 from neuroparc.targets import listing, target_columns
 
-if TYPE_CHECKING:
-    from neuroparc.pipeline.model import Model
 
-
-def check_scan(scan: Profiles, expected: Targets | None, side: str | None, problems: list[str]) -> None:
-    if expected is not None:
-        with collecting(problems):
-            target_columns(scan, expected)
+def check_scan(scan: Profiles, model: Model | None, side: str | None, problems: list[str]) -> None:
+    """What `train` or, given a model, `parcellate` would refuse in one scan."""
     if not (scan.values != 0).sum():
         problems.append(f"{scan.source}: it is zero all over the seed. Check that the seed is the one tracked from.")
-    elif side and (found := side_of(scan)) not in (None, side):
-        problems.append(f"{scan.source}: its seed seems to be on the {found}, not the {side}. Check its side.")
+    with collecting(problems):
+        if model is not None:
+            checked(model, scan)
+        else:
+            require_usable(scan, scan.signed, scan.method)
+            Hemisphere.of([scan], side)
 
 
 def inspect_cohort(
@@ -54,25 +56,35 @@ def inspect_cohort(
     rows = [row for row in rows if side is None or row.side in (side, None)]
     if not rows and not faults:
         problems.append(f"{path}: it has no row for the {side} side. Check its side column, the model and --side.")
-    outlines: dict[str | None, list[Profiles]] = defaultdict(list)  # each side's scans, without their values
-    kinds: dict[tuple[str, ...], tuple[str, ...]] = {}  # one copy of each list of names
-    labels: dict[str, set[int]] = {}
+    outlines: dict[str | None, list[Subject]] = defaultdict(list)  # by side
+    seen: dict[tuple[str, ...], Targets] = {}
     for number, row in enumerate(rows, 1):
         logging.getLogger(__name__).info("Reading %s (%d of %d)", row.subject, number, len(rows))
         problems += _absent(path, row)
         subject = read_subject(row, targets=table, label_threshold=label_threshold, reading=reading, problems=problems)
-        for scan in filter(None, (subject.high, subject.low)):
-            found = scan.profiles
-            check_scan(found, model.targets if model else None, row.side or side, problems)
-            light = replace(found.targets, names=kinds.setdefault(found.targets.names, found.targets.names), xyz=None)
-            outlines[row.side or side].append(
-                replace(found, values=np.broadcast_to(0, found.values.shape), targets=light)
-            )
-            if scan.labels is not None:
-                labels.setdefault(row.subject, set()).update(np.unique(scan.labels[scan.labels > 0]).tolist())
-    for scans in outlines.values() if model is None else ():
-        _compare(scans, problems)
-    return _facts(rows, [scan for scans in outlines.values() for scan in scans], labels)
+        for scan in _scans([subject]):
+            check_scan(scan.profiles, model, row.side or side, problems)
+        high, low = (scan and _outline(scan, seen) for scan in (subject.high, subject.low))
+        outlines[row.side or side].append(replace(subject, high=high, low=low))
+    for subjects in outlines.values() if model is None else ():
+        _compare(subjects, str(path), problems)
+    return _facts(rows, [subject for subjects in outlines.values() for subject in subjects])
+
+
+def _scans(subjects: list[Subject]) -> list[Scan]:
+    return [scan for subject in subjects for scan in (subject.high, subject.low) if scan]
+
+
+def _outline(scan: Scan, seen: dict[tuple[str, ...], Targets]) -> Scan:
+    """A scan without its bulk: no values, each label once, and one copy of each list of target names."""
+    found = scan.profiles
+    first = seen.setdefault(found.targets.names, found.targets)
+    targets = replace(found.targets, names=first.names, xyz=None)
+    return Scan(
+        replace(found, values=np.broadcast_to(0, found.values.shape), targets=targets),
+        None if scan.labels is None else np.unique(scan.labels),
+        None if scan.atlas is None else scan.atlas[:1].copy(),
+    )
 
 
 def _absent(table: AnyPath, row: Row) -> list[str]:
@@ -83,21 +95,33 @@ def _absent(table: AnyPath, row: Row) -> list[str]:
     return [f"{path}: there is no such file. Check the path." for path in paths if not os.path.exists(path)]
 
 
-def _compare(scans: list[Profiles], problems: list[str]) -> None:
-    """Each scan against the usual one, so that the odd one is blamed even when it comes first."""
-    uses = Counter((scan.targets.names, scan.signed) for scan in scans)
-    usual = max(scans, key=lambda scan: uses[scan.targets.names, scan.signed])
+def _compare(subjects: list[Subject], source: str, problems: list[str]) -> None:
+    """What `train` would refuse. Each scan is compared with the usual one, so that an odd first one is blamed."""
+    scans = [scan.profiles for scan in _scans(subjects)]
+    uses = Counter((scan.targets.names, scan.signed, scan.method) for scan in scans)
+    if not scans:
+        return
+    usual = max(scans, key=lambda scan: uses[scan.targets.names, scan.signed, scan.method])
     for scan in scans:
         with collecting(problems):
+            require_usable(scan, usual.signed, usual.method)
+        with collecting(problems):
             target_columns(scan, usual.targets)
-        if scan.signed != usual.signed:
-            problems.append(
-                f"{scan.source}: it has {'' if scan.signed else 'no '}negative values, unlike {usual.source}. "
-                "Use only streamline counts, or only functional connectivity."
-            )
+    if any(scan.labels is not None for scan in _scans(subjects)):
+        with collecting(problems):
+            values = _label_values(subjects, source)
+            for item in _scans(subjects):
+                if item.atlas is not None:
+                    with collecting(problems):
+                        class_probabilities(item.atlas, values, f"The atlas of {item.profiles.source}")
 
 
-def _facts(rows: list[Row], scans: list[Profiles], labels: dict[str, set[int]]) -> dict[str, str]:
+def _facts(rows: list[Row], subjects: list[Subject]) -> dict[str, str]:
+    scans, labels = [scan.profiles for scan in _scans(subjects)], defaultdict[str, set[int]](set)
+    for subject in subjects:
+        for scan in _scans([subject]):
+            if scan.labels is not None:
+                labels[subject.name].update(scan.labels[scan.labels > 0].tolist())
     sides = Counter(row.side or "with no side given" for row in rows)
     counts = [
         sum(bool(row.hq) == high and bool(row.lq) == low for row in rows) for high, low in ((1, 1), (1, 0), (0, 1))
@@ -114,9 +138,9 @@ def _facts(rows: list[Row], scans: list[Profiles], labels: dict[str, set[int]]) 
         values = set().union(*labels.values())
         facts["Labels"] = f"{listing(sorted(values), 20) or 'none'}, in {len(labels)} subjects"
         for subject, held in labels.items():
-            if held != values or not held:
-                lacking = f"label {listing(sorted(values - held))}" if held else "label at all"
-                warnings.warn(f"Subject {subject} has no {lacking} inside its seed.", InputWarning, stacklevel=2)
+            if held and held != values:
+                text = f"Subject {subject} has no label {listing(sorted(values - held))} inside its seed."
+                warnings.warn(text, InputWarning, stacklevel=2)
     if {"left", "right"} <= set(sides):
         warnings.warn("The table has both sides; choose one with --side to train.", InputWarning, stacklevel=2)
     return facts

@@ -38,12 +38,6 @@ def test_a_tree_comes_back_and_always_gives_the_same_bytes(model, tmp_path, monk
     np.testing.assert_equal(np.load(model)["0"], TREE["weights"][0])
 
 
-def test_a_model_never_replaces_a_table(tmp_path):
-    (tmp_path / "cohort.tsv").write_text("mine")
-    with pytest.raises(InputError, match="would destroy"):
-        write_store(tmp_path / "cohort.tsv", TREE)
-
-
 def test_a_newer_format_is_refused(model):
     repack(model, "neuroparc.json", lambda text: json.dumps(json.loads(text) | {"format_version": FORMAT_VERSION + 1}))
     with pytest.raises(InputError, match=r"model: .*newer release.*Upgrade"):
