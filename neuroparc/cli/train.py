@@ -1,0 +1,46 @@
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from neuroparc.cli.batch import executor_options
+from neuroparc.cli.options import (
+    PATH,
+    label_names_option,
+    label_threshold_option,
+    reading_options,
+    side_option,
+    targets_option,
+)
+
+_model_option = click.option(
+    "--model",
+    type=click.Choice(["ard", "structured-ard", "spike-slab", "copula"], case_sensitive=False),
+    default="ard",
+    show_default=True,
+    help="The classifier.",
+)
+
+
+def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The options of `train`, which `evaluate` shares."""
+    options = _model_option, targets_option, label_names_option, label_threshold_option, side_option
+    for option in (reading_options, executor_options, *reversed(options)):
+        command = option(command)
+    return command
+
+
+@click.command("train")
+@click.argument("cohort", type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, metavar="MODEL", help="The model file, such as model.npz.")
+@training_options
+def command(cohort: Path, output: Path, **options: Any) -> None:
+    """Learn a model from the scans and labels of a cohort table."""
+    from neuroparc.pipeline.model import require_model_path
+    from neuroparc.pipeline.train import train
+
+    require_model_path(output)
+    model = train(cohort, **options)
+    model.save(output)
+    click.echo(f"{model}\nWrote {output}")

@@ -1,0 +1,38 @@
+"""The main job from end to end, on a simulated cohort."""
+
+import logging
+
+from neuroparc.io.atomic import staged_folder
+from neuroparc.io.files import AnyPath
+from neuroparc.io.reading import PLAIN
+from neuroparc.pipeline.evaluate import score_model
+from neuroparc.pipeline.evaluation import Evaluation
+from neuroparc.pipeline.parcellate import parcellate
+from neuroparc.pipeline.result import Result
+from neuroparc.pipeline.simulate import simulate
+from neuroparc.pipeline.train import fit_model, read_subjects, recipe_of
+from neuroparc.pipeline.view import view
+
+log = logging.getLogger(__name__)
+
+_TRAINING, _UNSEEN = 8, 4
+
+
+def demo(output: AnyPath) -> tuple[Evaluation, Result]:
+    """Write cohort/, model.npz, evaluation/, result/ and result.png, and return the comparison and the result."""
+    with staged_folder(output) as folder:
+        log.info("Simulating %d subjects to train on and %d to test", _TRAINING, _UNSEEN)
+        cohort = folder / "cohort"
+        table = simulate(cohort, subjects=_TRAINING + _UNSEEN)
+        subjects = read_subjects(table, cohort / "targets.tsv", None, None, 1, None, vars(PLAIN))
+        recipe = recipe_of(table, "ard", cohort / "labels.tsv", None)
+        model = fit_model(subjects[:_TRAINING], recipe)
+        model.save(folder / "model.npz")
+        log.info("Comparing with simpler methods")
+        evaluation = Evaluation.of(score_model(model, subjects[:_TRAINING], subjects[_TRAINING:], recipe, "low"), "low")
+        evaluation.save(folder / "evaluation")
+        name = subjects[-1].name
+        result = parcellate(model, cohort / name / "lq.nii.gz", seed=cohort / name / "seed.nii.gz")
+        result.save(folder / "result", name)
+        view(result, folder / "result.png", background=cohort / name / "anatomy.nii.gz", title=f"{name}, simulated")
+    return evaluation, result

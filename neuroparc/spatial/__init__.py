@@ -1,0 +1,1 @@
+"""The spatial field, which makes a subject's errors move together."""

@@ -1,0 +1,50 @@
+"""How the low-quality protocol changes features, and high-quality scans changed to look that way.
+
+Beyond blur, a protocol adds a bias that depends on position and target and is the same in everyone, and it keeps
+only part of what is particular to a subject:
+
+    low = mean + bias + kept (high - mean) + noise.
+
+The bias needs no labels and no pairs. Noise is borrowed from another subject's deviation from the mean. With a
+random sign for each target it is an error of tracking, which the classifier learns to average out. Left whole it
+is an error that no classifier can see through, and tells how far to trust one until real scans with labels do.
+"""
+
+import numpy as np
+
+from neuroparc.core.lattice import spaced_sample
+from neuroparc.core.softmax import softmax
+from neuroparc.training.examples import Example
+
+_POINTS = 500  # positions in the frame at which subjects are compared
+_WIDTH = 0.1  # of the kernel that carries values between sets of positions, in seed radii
+_KEPT = 0.4  # an assumption, on the cautious side: little of what is particular to a subject survives
+_FEWEST_DONORS = 3  # with two subjects, each one's deviation is just the other's, negated
+
+
+def stand_ins(high: list[Example], low: list[Example]) -> list[Example]:
+    """Degrade `high`, whose features are already as blurred as those of `low`."""
+    everywhere = np.vstack([example.place for example in high])
+    points = everywhere[spaced_sample(len(everywhere), _POINTS)]
+
+    def at_points(example: Example) -> np.ndarray:
+        return _carry(example.place, example.features, points)
+
+    own = {example.site.subject: at_points(example) for example in high}
+    mean = sum(own.values()) / len(own)
+    gaps = (at_points(example) - own.get(example.site.subject, mean) for example in low)
+    bias = sum(gaps, np.zeros_like(mean)) / (len(low) + 1)
+    kept = _KEPT if len(high) >= _FEWEST_DONORS else 1.0
+    rng, degraded = np.random.default_rng(0), []
+    for example, donor in zip(high, high[1:] + high[:1], strict=True):
+        mine, theirs = own[example.site.subject] - mean, own[donor.site.subject] - mean
+        errors = [theirs * rng.choice(np.float32([-1, 1]), mean.shape[1]) for _ in range(2)]
+        swapped = (kept - 1) * mine + (1 - kept**2) ** 0.5 * theirs
+        changes = _carry(points, np.hstack([bias + errors[0], bias + errors[1] + swapped]), example.place)
+        degraded.append(Example(example.site, *(example.features + change for change in np.hsplit(changes, 2))))
+    return degraded
+
+
+def _carry(source: np.ndarray, values: np.ndarray, target: np.ndarray) -> np.ndarray:
+    closeness = ((target @ source.T - (source**2).sum(axis=1) / 2) / _WIDTH**2).astype(np.float32)
+    return softmax(np.maximum(closeness - closeness.max(axis=1, keepdims=True), -30)) @ values

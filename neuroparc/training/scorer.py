@@ -1,0 +1,75 @@
+"""Fit the chosen kind of classifier, and score every training subject without that subject."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from neuroparc.core.graph import Graph
+from neuroparc.models.basis import learn_basis
+from neuroparc.models.copula import Copula, fit_copula
+from neuroparc.models.linear import fit_linear, refit_linear
+from neuroparc.models.scorers import Discriminant, basis_inputs, scan_scores
+from neuroparc.models.weights import Weights
+
+_FOLDS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The training voxels of all subjects, one after another."""
+
+    design: np.ndarray  # (m, n_targets + 7) features, then positions
+    patterns: np.ndarray  # (m, r)
+    classes: np.ndarray  # (m,)
+    offset: np.ndarray  # (m, K) a supplied atlas's log probabilities, else 0
+    weight: np.ndarray  # (m,) worth in independent voxels
+    subject: np.ndarray  # (m,)
+    real: np.ndarray  # (m,) False for stand-ins
+
+    def __getitem__(self, keep: np.ndarray) -> "Rows":
+        return self if keep.all() else Rows(*(getattr(self, field.name)[keep] for field in fields(self)))
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    kind: str
+    n_classes: int
+    n_targets: int
+    graph: Graph | None = None
+
+    def fit(self, rows: Rows, like: Discriminant | Copula | None = None) -> Discriminant | Copula:
+        """With `like`, its basis and learned priors are kept, and only the weights are fitted."""
+        if self.kind == "copula":
+            return fit_copula(rows.patterns, rows.classes, self.n_classes, weight=rows.weight, ties=False)
+        assert not isinstance(like, Copula)
+        inputs = basis_inputs(rows.patterns, rows.design[:, self.n_targets :])
+        basis = like.basis if like else learn_basis(inputs)
+        pooled = replace(rows, design=basis.expand(inputs))
+        nonlinear = replace(self, kind="ridge", graph=None)._weights(pooled, None, like.nonlinear if like else None)
+        return Discriminant(self._transferred(rows, like.linear if like else None), basis, nonlinear)
+
+    def left_out_scores(self, rows: Rows, trials: Rows, fitted: Discriminant | Copula) -> np.ndarray:
+        """Scores of each subject's `trials`, from a fit to the `rows` of other subjects."""
+        fold = np.unique(rows.subject, return_inverse=True)[1] % _FOLDS
+        scores = []
+        for held in (fold == number for number in np.unique(fold)):
+            features, where = np.hsplit(trials.design[held], [self.n_targets])
+            scores.append(scan_scores(self.fit(rows[~held], fitted), features, trials.patterns[held], where))
+        return np.concatenate(scores)[np.argsort(np.argsort(fold, kind="stable"))]
+
+    def _transferred(self, rows: Rows, like: Weights | None) -> Weights:
+        """Fit the stand-ins, and transfer to the real scans; or fit the one kind that there is."""
+        if rows.real.all():
+            return self._weights(rows, like and like.source, like)
+        source = self._weights(rows[~rows.real], None, like and (like.source or like))
+        if rows.real.any():
+            return self._weights(rows[rows.real], source, like)
+        rho = like.rho if like and like.source else 1.0  # this fold holds out the only real scans
+        return replace(source, mean=rho * source.mean, intercept=rho * source.intercept)
+
+    def _weights(self, rows: Rows, source: Weights | None, like: Weights | None) -> Weights:
+        data: dict[str, Any] = {"weight": rows.weight, "offset": rows.offset, "source": source}
+        if like is not None:
+            return refit_linear(like, rows.design, rows.classes, **data)
+        return fit_linear(rows.design, rows.classes, self.n_classes, prior=self.kind, graph=self.graph, **data)
