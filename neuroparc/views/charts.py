@@ -39,8 +39,18 @@ def size_chart(series: Sequence[tuple[str, str, np.ndarray, np.ndarray]], unit: 
             low, middle, high = np.percentile(sizes, [25, 50, 75])
             axes.barh(row, high - low, 0.7, low, color=colour, alpha=0.22, linewidth=0)
             axes.vlines(middle, row - 0.35, row + 0.35, INK, linewidth=1.5, zorder=3)
-        _dots(axes, sizes, row, marker="o", color=colour, markeredgewidth=0, alpha=0.85 if len(sizes) < 100 else 0.5)
-        _dots(axes, flagged, row, marker="x", color=ALERT)
+        share = MOST_DOTS / (len(sizes) + len(flagged))  # the same of both, so the flagged do not look commoner
+        _dots(
+            axes,
+            sizes,
+            row,
+            share,
+            marker="o",
+            color=colour,
+            markeredgewidth=0,
+            alpha=0.85 if len(sizes) < 100 else 0.5,
+        )
+        _dots(axes, flagged, row, share, marker="x", color=ALERT)
     axes.set(xlim=(0, 1.04 * axes.get_xlim()[1]), xlabel=unit)
     axes.xaxis.set_major_formatter("{x:,g}")
     return _address(axes.figure)
@@ -52,7 +62,15 @@ def dice_chart(summary: list[dict], by_subject: np.ndarray) -> str:
     axes = _rows([row["method"] for row in summary], 7.0, 0.5)
     for row, (method, dice) in enumerate(zip(summary, by_subject.T, strict=True)):
         axes.barh(row, method["dice"], 0.68, color=_colour(row), alpha=0.28, linewidth=0)
-        _dots(axes, dice[np.isfinite(dice)], row, marker="o", color=_colour(row), markeredgewidth=0, alpha=0.85)
+        _dots(
+            axes,
+            dice[np.isfinite(dice)],
+            row,
+            MOST_DOTS / max(len(dice), 1),
+            marker="o",
+            color=_colour(row),
+            markeredgewidth=0,
+        )
         axes.errorbar(method["dice"], row, xerr=np.nan_to_num(method["dice_se"] or 0), color=INK, capsize=4, lw=1.2)
     axes.set(xlim=(0, 1), xlabel="Dice")
     return _address(axes.figure)
@@ -90,9 +108,10 @@ def _rows(names: list[str], width: float, pitch: float) -> Any:
     return axes
 
 
-def _dots(axes: Any, values: np.ndarray, row: int, **style: Any) -> None:
-    """Evenly spaced order statistics, so that both extremes show, scattered the same way every time."""
-    kept = np.sort(values)[np.linspace(0, len(values) - 1, min(len(values), MOST_DOTS)).round().astype(int)]
+def _dots(axes: Any, values: np.ndarray, row: int, share: float, **style: Any) -> None:
+    """A share of the values, evenly spaced in rank from extreme to extreme, scattered the same way every time."""
+    count = min(len(values), max(2, round(share * len(values))))
+    kept = np.sort(values)[np.linspace(0, len(values) - 1, count).round().astype(int)]
     scatter = np.random.default_rng(0).uniform(-0.26, 0.26, len(kept))
     axes.plot(kept, row + scatter, linestyle="none", markersize=4.5, clip_on=False, **style)
 

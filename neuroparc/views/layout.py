@@ -11,11 +11,15 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from neuroparc.data import Parcellation
-from neuroparc.views.scene import ALERT, MUTED, UNLABELLED, unit_of
+from neuroparc.views.scene import ALERT, MUTED, PROBABILITY_MAP, UNCERTAINTY_MAP, UNLABELLED, is_calibrated, unit_of
 
 WIDTH, EDGE, PANELS, GAP, HEADING, LINE = 12.4, 0.3, 8.1, 0.06, 0.42, 0.25
 SIDE = EDGE + PANELS + 0.3  # where legends and colour bars start
 MOST_LEGEND_ROWS, MOST_PROBABILITY_PANELS = 40, 18  # beyond these the figure is unreadable; the viewer shows all
+_CAPTIONS = {  # for a model's result, and for one that is not calibrated
+    UNCERTAINTY_MAP: ("Chance that the label is wrong", "Share of other structures (not calibrated)"),
+    PROBABILITY_MAP: ("Chance of lying in the structure", "Share of the structure (not calibrated)"),
+}
 
 
 class Displays(NamedTuple):
@@ -58,7 +62,9 @@ class Sheet:
 
     def legend(self, top: float) -> None:
         found, right = self.parcellation, WIDTH - EDGE
-        self.text(right, top - 0.17, f"{unit_of(found.seed)} (90% interval)", color=MUTED, size=9, ha="right")
+        self.text(right - 1.08, top - 0.17, unit_of(found.seed), color=MUTED, size=9, ha="right")
+        if any(np.isfinite(size.volume_lo) for size in found.structures):
+            self.text(right, top - 0.17, "(90% interval)", color=MUTED, size=9, ha="right")
         rows = []
         for column in largest(found, MOST_LEGEND_ROWS):
             label, size = found.table[column], found.structures[column]
@@ -75,7 +81,8 @@ class Sheet:
             self.text(right - 1.08, middle, volume, ha="right", size=9.5)
             self.text(right, middle, interval, ha="right", color=MUTED, size=8.5)
 
-    def colour_bar(self, top: float, colours: str, caption: str) -> None:
+    def colour_bar(self, top: float, colours: str) -> None:
+        caption = _CAPTIONS[colours][not is_calibrated(self.parcellation)]
         self.text(SIDE, top + 0.1, caption, size=9.5)
         axes = self.figure.add_axes(self.box(SIDE, top + 0.3, WIDTH - EDGE - SIDE - 0.1, 0.14))
         bar = self.figure.colorbar(ScalarMappable(Normalize(0, 1), colours), axes, orientation="horizontal")

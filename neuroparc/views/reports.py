@@ -75,7 +75,7 @@ def cohort_html(entries: Sequence[Any], read: Callable[[Any], dict], notes: Sequ
         title="Cohort report",
         counts=Counter(STATUSES[status] for status in statuses),
         chart=series and charts.size_chart(series, unit),
-        thinned=any(len(part) > charts.MOST_DOTS for pair in sizes.values() for part in pair),
+        thinned=any(len(ok) + len(flagged) > charts.MOST_DOTS for ok, flagged in sizes.values()),
         labels=labels.values(),
         unit=unit,
         notes=notes,

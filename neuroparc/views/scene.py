@@ -112,6 +112,11 @@ def focus(parcellation: Parcellation) -> np.ndarray:
     return xyz[score.argmax()]
 
 
+def is_calibrated(parcellation: Parcellation) -> bool:
+    """False for a labelling made without a model, whose values are shares and must not be read as chances."""
+    return bool(parcellation.provenance.get("Calibrated", True))
+
+
 def unit_of(seed: Seed) -> str:
     return "mm²" if seed.on_surface else "mm³"
 

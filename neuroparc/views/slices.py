@@ -66,10 +66,10 @@ def slice_figure(found: Parcellation, scene: Scene, grey: np.ndarray, title: str
     top = sheet.section("Uncertainty", "the same slices", heights[1])
     doubt = np.where((slot > 0) | (found.uncertainty >= FAINT), np.maximum(found.uncertainty, 1e-4), 0)
     uncertainty = draw(strip_at(top), cut, "ortho", doubt, cmap=UNCERTAINTY_MAP, vmin=0, vmax=1)
-    sheet.colour_bar(top, UNCERTAINTY_MAP, "Chance that the label is wrong")
+    sheet.colour_bar(top, UNCERTAINTY_MAP)
 
     top = sheet.section("Probability", "the same slices" if single else "axial, through each structure", heights[2])
-    sheet.colour_bar(top, PROBABILITY_MAP, "Chance of lying in the structure")
+    sheet.colour_bar(top, PROBABILITY_MAP)
     if single:
         probabilities = {found.table[0].index: probability(strip_at(top), cut, "ortho", 0)}
     else:

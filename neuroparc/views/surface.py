@@ -60,9 +60,9 @@ def surface_figure(found: Parcellation, mesh: Mesh, title: str, pyplot: bool) ->
     sheet.legend(top)
     top = sheet.section("Uncertainty", "the same views", heights[1])
     uncertainty = both_sides(top, np.maximum(found.uncertainty, 1e-4), cmap=UNCERTAINTY_MAP, vmin=0, vmax=1)
-    sheet.colour_bar(top, UNCERTAINTY_MAP, "Chance that the label is wrong")
+    sheet.colour_bar(top, UNCERTAINTY_MAP)
     top = sheet.section("Probability", "from each structure's own side", heights[2])
-    sheet.colour_bar(top, PROBABILITY_MAP, "Chance of lying in the structure")
+    sheet.colour_bar(top, PROBABILITY_MAP)
     probabilities = {}
     for column, left, down in places:
         p = found.probabilities[:, column]

@@ -17,7 +17,7 @@ def thumbnail(parcellation: Parcellation) -> str:
     """A base64 PNG of the three slices side by side, with the subject's left on the left."""
     xyz = parcellation.seed.xyz
     middle = (xyz.min(axis=0) + xyz.max(axis=0)) / 2
-    offsets = np.linspace(-0.6, 0.6, PIXELS) * max(np.ptp(xyz, axis=0).max(), 10)
+    offsets = np.linspace(-0.56, 0.56, PIXELS) * max(np.ptp(xyz, axis=0).max(), 10)
     points = np.tile(focus(parcellation), (PIXELS, 3, PIXELS, 1))
     for panel, (across, up) in enumerate(_PLANES):
         points[:, panel, :, across] = middle[across] + offsets

@@ -22,6 +22,7 @@ from neuroparc.views.scene import (
     Scene,
     centre_of,
     focus,
+    is_calibrated,
     slots,
     unit_of,
 )
@@ -35,6 +36,7 @@ def viewer_html(found: Parcellation, scene: Scene, grey: np.ndarray, title: str)
         "step": grid.affine[0, 0],
         "origin": grid.affine[:3, 3].tolist(),
         "start": grid.voxel(focus(found)).tolist(),
+        "calibrated": is_calibrated(found),
         "faint": round(100 * FAINT),
         "unlabelled": {"color": UNLABELLED, "opacity": TINT},
         "labels": [

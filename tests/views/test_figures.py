@@ -77,6 +77,13 @@ def test_python_gets_live_nilearn_displays_even_of_an_empty_structure(ball, labe
     shown.labels.close()
 
 
+def test_shares_are_not_called_chances(ball, label_seed):
+    shown = Result(replace(label_seed(ball()).parcellation, provenance={"Calibrated": False})).view()
+    words = " ".join(text.get_text() for text in shown.figure.texts)
+    shown.labels.close()
+    assert "not calibrated" in words and "Chance" not in words and "interval" not in words
+
+
 def test_the_command_writes_an_svg_whose_names_and_flag_are_text(cli, ball, label_seed, tmp_path):
     label_seed(ball(), Quality(("Too few streamlines.",))).save(tmp_path / "sub-7")
     cli("view", tmp_path / "sub-7", "-o", tmp_path / "new" / "a.svg")

@@ -57,9 +57,10 @@ async function start() {
     if (row < 0) return byId("readout").replaceChildren(element("p", { className: "muted" }, "Outside the seed"));
     const shares = labels.map((label, k) => ({ ...label, percent: probabilities[row * labels.length + k] }))
       .filter((share) => share.percent).sort((a, b) => b.percent - a.percent).slice(0, MOST_SHARES);
+    const doubt = uncertainty[row] ? `${uncertainty[row]}%` : "less than 1%";
     byId("readout").replaceChildren(
       element("p", {}, element("b", {}, labels[slots[row] - 1]?.name ?? "No structure"),
-        `, with a ${uncertainty[row] ? uncertainty[row] + "%" : "less than 1%"} chance of being wrong`),
+        data.calibrated ? `, with a ${doubt} chance of being wrong` : ". These shares are not calibrated probabilities."),
       ...shares.map(({ name, color, percent }) => element("div", { className: "share" }, element("span", {}, name),
         element("i", { style: `width: ${percent}%; background: ${color}` }), element("span", {}, `${percent}%`))));
   }
