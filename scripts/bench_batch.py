@@ -1,0 +1,60 @@
+"""Memory and throughput of `batch`, and the cost of one row, on a cohort whose rows are repeated.
+
+    python scripts/bench_batch.py MODEL COHORT [--rows 1000] [--targets TABLE]
+
+Each run is a whole process writing to a new folder. Repeated rows are read from the file cache, and share their
+grids, so group maps are part of the cost.
+"""
+
+import argparse
+from itertools import cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from timing import NEUROPARC, run
+
+from neuroparc import load_model
+from neuroparc.io.cohort import read_cohort
+from neuroparc.io.tables import write_table
+
+SIZED_FOR = 50_000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model")
+    parser.add_argument("cohort")
+    parser.add_argument("--rows", type=int, default=1000)
+    parser.add_argument("--targets")
+    args = parser.parse_args()
+    rows, many, few = read_cohort(args.cohort, load_model(args.model).side), args.rows, max(args.rows // 10, 2)
+    options = ["--targets", args.targets] if args.targets else []
+
+    with TemporaryDirectory() as scratch:
+
+        def measure(count: int, jobs: int, note: str = "") -> tuple[float, float]:
+            table, output = Path(scratch, f"{count}.tsv"), Path(scratch, f"{count}-{jobs}")
+            repeated = enumerate(islice(cycle(rows), count))
+            write_table(table, [vars(row) | {"subject": f"{number:05d}"} for number, row in repeated])
+            seconds, peak = run([*NEUROPARC, "batch", args.model, table, "-o", output, "--jobs", jobs, *options])
+            print(f"{count:6,} rows, {jobs} job(s){note}: {seconds:.1f} s, largest process {peak:.0f} MB", flush=True)
+            return seconds, peak
+
+        (short, small), (one, large), (two, _) = measure(few, 1), measure(many, 1), measure(many, 2)
+        measure(many, 2, ", nothing to do")
+        output = Path(scratch, f"{many}-2")
+        files = [path.stat() for path in output.rglob("*") if path.is_file()]
+        disk, page = sum(512 * file.st_blocks for file in files), (output / "report.html").stat().st_size
+
+    each = (one - short) / (many - few)
+    print(f"Throughput from one job to two: {one / two:.2f}x")
+    print(f"Peak memory from {few:,} to {many:,} rows: {large / small:.2f}x")
+    print(f"One row: {each:.3f} s, {disk / many / 1e3:.0f} kB in {len(files) / many:.0f} files")
+    print(
+        f"{SIZED_FOR:,} rows, extrapolated: {SIZED_FOR * each / 3600:.1f} core-hours, "
+        f"{SIZED_FOR * disk / many / 1e9:.1f} GB, a report of at most {SIZED_FOR * page / many / 1e6:.0f} MB"
+    )
+
+
+if __name__ == "__main__":
+    main()
