@@ -17,7 +17,8 @@ from neuroparc.cli.options import (
 @click.argument("path", type=PATH)
 @seed_option
 @targets_option
-@click.option("--model", type=PATH, metavar="MODEL", help="Also check the scans against this model's targets and side.")
+@click.option("--model", type=PATH, metavar="MODEL", help="Also show what this model would refuse or flag.")
+@click.option("--atlas", type=PATH, metavar="IMG", help="The scan's atlas, if that model needs one.")
 @label_threshold_option
 @side_option
 @reading_options

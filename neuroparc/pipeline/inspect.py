@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,8 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from neuroparc.data import Profiles
-from neuroparc.errors import InputWarning
+from neuroparc.data import Profiles, Targets
+from neuroparc.errors import InputError, InputWarning
 from neuroparc.io.cifti import UnclearSeed
 from neuroparc.io.files import AnyPath, Source, collecting, name_of, parsing
 from neuroparc.io.images import load_image
@@ -21,9 +22,11 @@ from neuroparc.io.profiles import probtrackx_files, read_profiles
 from neuroparc.io.reading import Reading
 from neuroparc.io.result import SIDECAR, find_results
 from neuroparc.io.survey import grid_text, survey
+from neuroparc.io.tables import read_label_names, read_table, read_targets
 from neuroparc.pipeline.inspect_cohort import check_scan, inspect_cohort
 from neuroparc.pipeline.model import Model, load_model
 from neuroparc.pipeline.result import load_result
+from neuroparc.quality.side import side_of
 from neuroparc.targets import listing
 
 _ZIP = b"PK\x03\x04"
@@ -32,7 +35,7 @@ _ZIP = b"PK\x03\x04"
 @dataclass(repr=False)
 class Inspection:
     name: str
-    kind: str = "unreadable"  # or profiles, image, cohort table, model, result
+    kind: str = "unreadable"  # or profiles, model, result, cohort table, targets table, label table
     facts: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)  # each would stop a run
     warnings: list[str] = field(default_factory=list)
@@ -52,6 +55,7 @@ def inspect(
     seed: Source | None = None,
     targets: AnyPath | None = None,
     model: Model | AnyPath | None = None,
+    atlas: Source | None = None,
     label_threshold: float | None = None,
     side: str | None = None,
     **reading: Any,
@@ -73,9 +77,13 @@ def inspect(
             report.facts = inspect_cohort(
                 report.name, report.problems, targets, against, label_threshold, side, settings
             )
+        elif report.kind == "label table":
+            report.facts["Labels"] = listing((f"{x.index} {x.name}" for x in read_label_names(report.name)), 20)
+        elif report.kind == "targets table":
+            report.facts = _target_facts(read_targets(report.name))
         elif scan := _scan(path, seed, targets, settings, report):
             report.facts |= _scan_facts(scan)
-            check_scan(scan, against, side, report.problems)
+            check_scan(scan, against, side, report.problems, atlas=atlas)
     report.warnings = list(dict.fromkeys([*report.warnings, *(str(warning.message) for warning in caught)]))
     report.problems = list(dict.fromkeys(report.problems))
     return report
@@ -91,7 +99,15 @@ def _kind(source: AnyPath) -> str:
                 return "model"
     if path.name.endswith(SIDECAR):
         return "result"
-    return "cohort table" if path.suffix.lower() in (".tsv", ".csv", ".txt") else "profiles"
+    return _table_kind(path) if path.suffix.lower() in (".tsv", ".csv", ".txt") else "profiles"
+
+
+def _table_kind(path: Path) -> str:
+    with suppress(InputError):
+        columns = set(read_table(path, required=("name",))[0])
+        if not columns & {"subject", "hq", "lq"}:
+            return "label table" if "index" in columns else "targets table"
+    return "cohort table"
 
 
 def _sidecars(folder: Path) -> list[Path]:
@@ -138,18 +154,20 @@ def _scan(
     return None
 
 
+def _target_facts(targets: Targets) -> dict[str, str]:
+    names = "one for each voxel or vertex" if targets.sites else listing(targets.names) if targets.named else "unnamed"
+    zones = {"Zones": listing(dict.fromkeys(filter(None, targets.zones)), 12)} if targets.zones else {}
+    return {"Targets": f"{len(targets)}: {names}", **zones}
+
+
 def _scan_facts(scan: Profiles) -> dict[str, str]:
-    seed, targets, reached = scan.seed, scan.targets, scan.values != 0
+    seed, values, reached = scan.seed, scan.values, scan.values != 0
     centre = ", ".join(f"{x:.1f}" for x in seed.xyz.mean(axis=0))
-    unit = "vertices" if seed.on_surface else "voxels"
-    naming = "unnamed volumes" if not targets.named else "one for each voxel or vertex" if targets.sites else None
-    facts = {
-        "Seed": f"{len(seed)} {unit}, centred at ({centre}) mm",
-        "Targets": f"{len(targets)}: {naming or listing(targets.names)}",
-        "Values": f"{scan.method or ('signed' if scan.signed else 'not negative')}, from {scan.values.min():.4g} to "
-        f"{scan.values.max():.4g}; {reached.sum() / len(seed) / len(targets):.0%} are not zero",
-        "All zero": f"{np.sum(reached.sum(axis=1) == 0)} seed {unit}, {np.sum(reached.sum(axis=0) == 0)} targets",
+    unit, share = "vertices" if seed.on_surface else "voxels", reached.sum() / np.prod(values.shape)
+    return {
+        **({} if seed.on_surface else {"Grid": grid_text(seed.grid)}),
+        "Seed": f"{len(seed)} {unit}, centred at ({centre}) mm; side {side_of(scan) or 'not known'}",
+        **_target_facts(scan.targets),
+        "Values": f"{values.min():.6g} to {values.max():.6g}, {share:.0%} not zero; method {scan.method or 'not known'}",
+        "All zero": f"{np.sum(reached.sum(axis=1) == 0)} of the {unit}, {np.sum(reached.sum(axis=0) == 0)} of the targets",
     }
-    if targets.zones:
-        facts["Zones"] = listing(dict.fromkeys(filter(None, targets.zones)), 12)
-    return facts if seed.on_surface else {"Grid": grid_text(seed.grid), **facts}

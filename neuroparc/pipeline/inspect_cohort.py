@@ -8,33 +8,35 @@ import warnings
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from neuroparc.data import Profiles, Scan, Subject, Targets
-from neuroparc.errors import InputWarning
+from neuroparc.errors import InputError, InputWarning
 from neuroparc.io.cohort import Row, parse_cohort, read_subject
 from neuroparc.io.files import AnyPath, collecting
 from neuroparc.io.reading import Reading
 from neuroparc.io.tables import read_targets
 from neuroparc.pipeline.model import Model, require_usable
-from neuroparc.pipeline.parcellate import checked
+from neuroparc.pipeline.parcellate import parcellate
 from neuroparc.pipeline.train import _label_values
 from neuroparc.prior.supplied import class_probabilities
 from neuroparc.quality.side import Hemisphere
 from neuroparc.targets import listing, target_columns
 
 
-def check_scan(scan: Profiles, model: Model | None, side: str | None, problems: list[str]) -> None:
-    """What `train` or, given a model, `parcellate` would refuse in one scan."""
-    if not (scan.values != 0).sum():
-        problems.append(f"{scan.source}: it is zero all over the seed. Check that the seed is the one tracked from.")
+def check_scan(scan: Profiles, model: Model | None, side: str | None, problems: list[str], **options: Any) -> None:
+    """What `train` would refuse in one scan; or, given a model, what `parcellate` would refuse or flag."""
     with collecting(problems):
         if model is not None:
-            checked(model, scan)
-        else:
-            require_usable(scan, scan.signed, scan.method)
-            Hemisphere.of([scan], side)
+            for reason in parcellate(model, scan, side=side, **options).quality.reasons:
+                warnings.warn(f"{scan.source} would be flagged: {reason}", InputWarning, stacklevel=2)
+            return
+        if not (scan.values != 0).sum():
+            raise InputError(f"{scan.source}: it is zero all over the seed. Use the seed that was tracked from.")
+        require_usable(scan, scan.signed, scan.method)
+        Hemisphere.of([scan], side)
 
 
 def inspect_cohort(
@@ -62,8 +64,10 @@ def inspect_cohort(
         logging.getLogger(__name__).info("Reading %s (%d of %d)", row.subject, number, len(rows))
         problems += _absent(path, row)
         subject = read_subject(row, targets=table, label_threshold=label_threshold, reading=reading, problems=problems)
-        for scan in _scans([subject]):
-            check_scan(scan.profiles, model, row.side or side, problems)
+        for quality, scan in (("high", subject.high), ("low", subject.low)):
+            if scan:
+                atlas = row.inputs(quality).atlas
+                check_scan(scan.profiles, model, row.side or side, problems, atlas=atlas, quality=quality)
         high, low = (scan and _outline(scan, seen) for scan in (subject.high, subject.low))
         outlines[row.side or side].append(replace(subject, high=high, low=low))
     for subjects in outlines.values() if model is None else ():

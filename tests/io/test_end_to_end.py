@@ -72,6 +72,29 @@ def test_one_subject_gets_the_same_labels_in_world_space(cohort, reference, tmp_
     assert any((folder / "out").glob("*.dlabel.nii")) == form.startswith(("d", "p"))
 
 
+@pytest.fixture(scope="module")
+def dense(tmp_path_factory):
+    """A model with a column for each target voxel, and what it gives for one subject."""
+    folder = tmp_path_factory.mktemp("dense")
+    rows = []
+    for number in range(4):
+        sample, labels = subject(number)
+        place = save(folder / f"{number}/labels.nii", labels).parent
+        run, seed, _ = sample.stored(Storage(11 * number)).matrix2(place)
+        rows.append({"hq": run, "seed": seed, "labels": place / "labels.nii"})
+    model = neuroparc.train(rows[:-1])
+    return model, neuroparc.parcellate(model, run, seed=seed).parcellation
+
+
+@pytest.mark.parametrize("form", ["matrix2", "dconn", "dconn_transposed"])
+@settings(max_examples=5)
+@given(storage=storages)
+def test_dense_columns_give_the_same_labels_in_any_format(dense, tmp_path_factory, form, storage):
+    profiles, seed, _ = getattr(subject(3)[0].stored(storage), form)(tmp_path_factory.mktemp(form))
+    image = neuroparc.parcellate(dense[0], profiles, seed=seed).labels_img
+    assert_array_equal(at_world(image, dense[1].seed.xyz), dense[1].labels)
+
+
 def refused(tmp_path, *args):
     """Run a command that must fail with one line and write nothing; return the line."""
     before = set(tmp_path.rglob("*"))
@@ -205,6 +228,9 @@ def test_inspect_describes_a_cohort_a_model_and_a_result(cohort, reference, tmp_
     text = inspected(cohort / "cohort.csv", "--model", cohort / "model.npz")
     assert "Labels: 2, 7, 300, in 4 subjects" in text and "4 with high only" in text and "No problems" in text
     assert "model.npz: model" in inspected(cohort / "model.npz")
+    assert "targets table\n  Targets: 6: M1" in inspected(cohort / "0/targets.tsv")
+    labels_as_scan = (cohort / "0/labels.nii", "--seed", cohort / "0/seed.nii.gz", "--model", cohort / "model.npz")
+    assert "1 volumes, but 6 targets" in inspected(*labels_as_scan)
     Result(reference).save(tmp_path)
     assert "label-300" in inspected(tmp_path)
     cut(next(tmp_path.glob("*_probseg.nii.gz")), 500)
