@@ -12,6 +12,7 @@ from neuroparc.quality.sketch import Sketch, target_groups, unit
 
 FALSE_ALARMS = 0.005  # for each check, if the training scans' measures are Gaussian
 WEAK_TARGET = 0.1  # of the mean target's streamlines; a sound scan may miss a weaker target altogether
+_CLUMP = 10  # hits come in bundles, so a scan has fewer chances to reach a target than it has hits
 _UNLIKE = 0.5  # the mean correlation between targets' maps under which they can be told apart
 
 
@@ -40,26 +41,35 @@ class Template:
         own, chance = (self.likeness(np.broadcast_to(m.mean(1)[:, None], m.shape)) for m in (unit(self.maps), maps))
         return self.likeness(maps) - (chance if own < _UNLIKE else 0)
 
+    @property
+    def dependable(self) -> np.ndarray:
+        """(n_targets,) 1 for a target that is not weak, falling to 0 with its strength."""
+        return np.minimum(self.strength * len(self.strength) / WEAK_TARGET, 1)
+
     def expected(self, sketch: Sketch) -> np.ndarray:
         """(n_targets,) from 0 to 1: how surely a sound scan with this many streamlines reaches each target."""
-        sure = np.minimum(self.strength * len(self.strength) / WEAK_TARGET, 1)
-        return sure * -np.expm1(-self.strength * sketch.hits / 10)
+        return self.dependable * -np.expm1(-self.strength * sketch.hits / _CLUMP)
 
-    def misplaced(self, sketch: Sketch) -> np.ndarray:
-        """(g,) by how much each target is more like some other target of the template than like itself."""
+    def compare_targets(self, sketch: Sketch) -> tuple[np.ndarray, np.ndarray]:
+        """Two (g,) arrays: how like itself each target is, and the most it gains by a swap from which both gain.
+
+        A target is known by its map and by its correlations with the others.
+        """
         ours, theirs = (unit(c - np.diag(np.diag(c))) for c in (sketch.correlation, self.correlation))
         alike = (sketch.maps.T @ unit(self.maps) + ours.T @ theirs) / 2
         own = np.diag(alike)
-        return np.minimum(alike - own[:, None], alike.T - own).max(axis=1)
+        return own, np.minimum(alike - own[:, None], alike.T - own).max(axis=1)
 
     def measure(self, sketch: Sketch) -> dict[str, float]:
-        expected = self.expected(sketch)
+        expected, (own, gain) = self.expected(sketch), self.compare_targets(sketch)
         return {
             "typicality": self.typicality(sketch.maps),
             "coherence": sketch.coherence,
             "empty_voxels": sketch.empty,
             "dead_targets": float(expected[sketch.strength == 0].sum() / max(expected.sum(), 1e-9)),
-            "misplaced_targets": float(np.mean(self.misplaced(sketch) ** 2) ** 0.5),
+            "swapped_targets": float(np.mean(gain**2) ** 0.5),
+            "targets_per_voxel": sketch.reach,
+            "target_agreement": float(np.median(own)),
         }
 
 
@@ -84,7 +94,9 @@ def fit_reference(scans: list[Profiles], side: str | None = None) -> Reference:
     sketches = [replace(Sketch.of(scan, groups), roots=nothing, windows=nothing) for scan in scans]
     template = Template.of(sketches)
     if len(scans) == 1:
-        rows = [{name: template.measure(sketches[0])[name] for name in ("coherence", "empty_voxels")}]
+        rows = [
+            {name: template.measure(sketches[0])[name] for name in ("coherence", "empty_voxels", "targets_per_voxel")}
+        ]
     else:
         rows = [Template.of(sketches[:i] + sketches[i + 1 :]).measure(sketch) for i, sketch in enumerate(sketches)]
     usual, spread = {}, {}

@@ -29,6 +29,7 @@ class Sketch:
     correlation: np.ndarray  # (g, g) between targets, over voxels
     strength: np.ndarray  # (n_targets,) each target's share of all streamlines
     hits: int  # non-zero values
+    reach: float  # non-zero values in a voxel that has any
     empty: float  # share of the seed without streamlines
     empty_by_chance: float  # the share that so few streamlines would leave empty
     coherence: float  # correlation of neighbouring voxels without counting noise; NaN if that cannot be told
@@ -55,6 +56,7 @@ class Sketch:
             correlation,
             strength / strength.sum(),
             int(reached.sum()),
+            float(reached[reached > 0].mean()),
             float(np.mean(reached == 0)),
             float(np.exp(-np.quantile(reached[reached > 0], 0.1))) * (not profiles.signed),
             _coherence(roots, edges[:: len(edges) // _MOST_EDGES + 1]),

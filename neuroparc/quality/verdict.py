@@ -5,24 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from neuroparc.data import Profiles, Quality
+from neuroparc.quality.limits import CHANCE, HIGHER_IS_BETTER, limits
 from neuroparc.quality.reference import Reference
 from neuroparc.quality.repairs import FLIPPED, repairs
 from neuroparc.quality.sketch import Sketch
 from neuroparc.targets import listing
 
-CHANCE = 0.1  # a typicality that unrelated maps can reach
-SCRAMBLED = 0.3  # a coherence below that of any sound scan; rows in random order have 0
 LEAST_REPAIR = 0.02  # a gain in likeness that a symmetric seed can show by chance
 LEAST_SCAN_SHARE = 0.01
-# For each measure: the worse direction, and the least and the most by which a scan may be worse than usual.
-# The least stops very similar training scans from making a hair trigger; the most serves when they are few.
-_ALLOWED = {
-    "typicality": (-1, 0.1, 0.25),
-    "coherence": (-1, 0.1, 0.2),
-    "empty_voxels": (1, 0.04, 1),
-    "dead_targets": (1, 0.03, 1),
-    "misplaced_targets": (1, 0.03, 0.15),
-}
 
 
 def assess(
@@ -35,44 +25,21 @@ def assess(
     """
     sketch, template = Sketch.of(profiles, reference.groups), reference.template
     measures = template.measure(sketch)
-    repaired = [(template.likeness(maps), reason) for reason, maps in repairs(sketch, profiles.seed)]
-    best, mix_up = max(repaired)
+    best, mix_up = max((template.likeness(maps), reason) for reason, maps in repairs(sketch, profiles.seed))
     gain = best - template.likeness(sketch.maps)
-    reference.hemisphere.require(profiles, mirrored_profiles=gain > LEAST_REPAIR and mix_up == FLIPPED[0])
-    limits, unchecked = _limits(reference, sketch, same_protocol)
-    failed = [name for name, limit in limits.items() if _ALLOWED[name][0] * (measures[name] - limit) > 0]
-    reasons = [_reason(name, measures[name], limits[name], reference, sketch, profiles) for name in failed]
-    if gain > LEAST_REPAIR and best > 2 * CHANCE:
-        reasons.insert(0, mix_up)
-    measures |= {"repair_gain": gain} | {f"{name}_limit": limit for name, limit in limits.items()}
+    reasons = [mix_up] if gain > LEAST_REPAIR and best > 2 * CHANCE else []
+    reference.hemisphere.require(profiles, mirrored_profiles=reasons == [FLIPPED[0]])
+    worst, unchecked = limits(reference, sketch, measures, same_protocol)
+    for name, limit in worst.items():
+        if measures[name] < limit if name in HIGHER_IS_BETTER else measures[name] > limit:
+            reasons.append(_reason(name, measures[name], limit, reference, sketch, profiles))
+    measures |= {"repair_gain": gain} | {f"{name}_limit": limit for name, limit in worst.items()}
     if scan_share is not None:
         measures["scan_share"] = scan_share
         if scan_share < LEAST_SCAN_SHARE:
             reasons.append("The scan has practically no effect on the result, which repeats the atlas.")
     finite = {name: round(float(value), 4) for name, value in measures.items() if np.isfinite(value)}
     return Quality(tuple(reasons), tuple(unchecked), finite)
-
-
-def _limits(reference: Reference, sketch: Sketch, same_protocol: bool) -> tuple[dict[str, float], list[str]]:
-    """The worst value allowed of each measure that can be judged, and what cannot be."""
-    learned = {
-        name: usual + sign * np.clip(reference.spread.get(name, most), least, most)
-        for name, (sign, least, most) in _ALLOWED.items()
-        if (usual := reference.usual.get(name)) is not None
-    }
-    limits, unchecked = {"typicality": CHANCE, "coherence": SCRAMBLED}, []
-    for name in ("empty_voxels", "dead_targets"):
-        usual = reference.usual.get(name, 0)
-        limits[name] = usual + max(reference.spread.get(name, usual), _ALLOWED[name][1])
-    limits["empty_voxels"] += 2 * sketch.empty_by_chance
-    if same_protocol and reference.n_scans > 1:
-        limits["typicality"] = max(CHANCE, learned["typicality"])
-        limits["misplaced_targets"] = learned["misplaced_targets"]
-        if "coherence" in learned and sketch.spacing <= 1.1 * reference.spacing:
-            limits["coherence"] = learned["coherence"]
-    else:
-        unchecked.append("How typical the scan is was checked only against chance.")
-    return limits, unchecked
 
 
 def _reason(name: str, value: float, limit: float, reference: Reference, sketch: Sketch, profiles: Profiles) -> str:
@@ -99,4 +66,9 @@ def _reason(name: str, value: float, limit: float, reference: Reference, sketch:
             f"Targets that the training scans reach have no {what}: {listing(names[j] for j in worst)}. "
             "Check their masks and their registration."
         )
-    return "Some targets connect as other targets do in the training scans. Check the targets' names and order."
+    gain = reference.template.compare_targets(sketch)[1][reference.groups]
+    worst = np.argsort(-gain, kind="stable")[: np.count_nonzero(gain > limit)]
+    return (
+        f"Some targets seem to have changed places: {listing(names[j] for j in worst)}. "
+        "Check that each name belongs to its volume or column."
+    )
