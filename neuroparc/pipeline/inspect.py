@@ -168,6 +168,7 @@ def _scan_facts(scan: Profiles) -> dict[str, str]:
         **({} if seed.on_surface else {"Grid": grid_text(seed.grid)}),
         "Seed": f"{len(seed)} {unit}, centred at ({centre}) mm; side {side_of(scan) or 'not known'}",
         **_target_facts(scan.targets),
-        "Values": f"{values.min():.6g} to {values.max():.6g}, {share:.0%} not zero; method {scan.method or 'not known'}",
-        "All zero": f"{np.sum(reached.sum(axis=1) == 0)} of the {unit}, {np.sum(reached.sum(axis=0) == 0)} of the targets",
+        "Values": f"{values.min():.6g} to {values.max():.6g}; {share:.0%} are not zero",
+        "Method": scan.method or "not recorded",
+        "All zero": f"{np.sum(reached.sum(axis=1) == 0)} seed {unit}, {np.sum(reached.sum(axis=0) == 0)} targets",
     }

@@ -141,9 +141,9 @@ def _facts(rows: list[Row], subjects: list[Subject]) -> dict[str, str]:
     if labels:
         values = set().union(*labels.values())
         facts["Labels"] = f"{listing(sorted(values), 20) or 'none'}, in {len(labels)} subjects"
-        for subject, held in labels.items():
+        for name, held in labels.items():
             if held and held != values:
-                text = f"Subject {subject} has no label {listing(sorted(values - held))} inside its seed."
+                text = f"Subject {name} has no label {listing(sorted(values - held))} inside its seed."
                 warnings.warn(text, InputWarning, stacklevel=2)
     if {"left", "right"} <= set(sides):
         warnings.warn("The table has both sides; choose one with --side to train.", InputWarning, stacklevel=2)
