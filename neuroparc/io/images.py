@@ -30,6 +30,8 @@ def load_image(source: Source) -> Any:
     name = name_of(source)
     with parsing(name, "a NIfTI, MGZ or CIFTI image"):
         image = source if isinstance(source, FileBasedImage) else _load(Path(source))
+        if isinstance(image, nib.Nifti2Image) and image.ndim > 5 and (path := data_file(image)):
+            image = _load(path)  # nibabel takes CIFTI without an intent code for a volume
         if not isinstance(image, nib.Nifti1Pair | nib.MGHImage | nib.Cifti2Image):
             raise InputError(f"{name}: {type(image).__name__} is not read here. Convert it to NIfTI or CIFTI.")
         data = image.dataobj

@@ -79,15 +79,22 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
             yield reader.line_num, cells
 
 
+def _header(text: str, separator: str, required: Sequence[str]) -> tuple[str, int, list[str]] | None:
+    """The first row that has the required columns. One with a single word yields to a later one: it may be a title."""
+    lone = None
+    for line, cells in _rows(text, separator):
+        columns = [_column(cell) for cell in cells]
+        if set(required) <= set(columns):
+            if sum(map(bool, columns)) > 1 or not required:
+                return separator, line, columns
+            lone = lone or (separator, line, columns)
+    return lone
+
+
 def _layout(text: str, required: Sequence[str]) -> tuple[str, int, list[str]] | None:
-    """The separator, line and columns of the header: the first row that has the required columns."""
+    """The separator that gives the header most columns, the header's line, and those columns."""
     for separators in (_SEPARATORS, " "):  # spaces last, since names and titles hold them too
-        found = []
-        for separator in separators:
-            headers = ((separator, line, [_column(cell) for cell in cells]) for line, cells in _rows(text, separator))
-            if header := next((h for h in headers if set(required) <= set(h[2])), None):
-                found.append(header)
-        if found:
+        if found := [header for separator in separators if (header := _header(text, separator, required))]:
             return max(found, key=lambda header: len(header[2]))
     return None
 

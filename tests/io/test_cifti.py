@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from neuroparc.errors import InputError
 from neuroparc.io import cifti
-from neuroparc.io.maps import read_labels, read_seed, read_values
+from neuroparc.io.maps import read_labels, read_seed, read_values, write_site_maps
 from neuroparc.io.profiles import Reading, read_profiles
 
 from .formats import OBLIQUE, THALAMUS, Sample, edit_header, save, save_cifti, sheet
@@ -37,9 +37,9 @@ def dscalar(brain, tmp_path):
 @pytest.mark.parametrize("intent", [0, 3000, 3002])
 def test_axis_types_decide_not_the_name_or_intent(sample, tmp_path, intent):
     path = edit_header(sample.dscalar(tmp_path)[0].rename(tmp_path / "plain.nii"), intent_code=intent)
-    scan = read_profiles(path)
-    assert (scan.targets.names, scan.seed.structure) == (sample.names, THALAMUS)
-    assert_array_equal(scan.values, sample.counts[sample.mask])
+    for scan in (read_profiles(path), read_profiles(nib.load(path))):
+        assert (scan.targets.names, scan.seed.structure) == (sample.names, THALAMUS)
+        assert_array_equal(scan.values, sample.counts[sample.mask])
 
 
 @pytest.mark.parametrize("name", ["thalamus_left", "ThalamusLeft", "left-thalamus", "THALAMUS_LEFT", THALAMUS])
@@ -114,6 +114,13 @@ def test_dense_columns_pool_by_a_dlabel(sample, brain, tmp_path):
     assert scan.targets.names == ("front", "deep") and (scan.values == (10, len(small))).all()
     with pytest.raises(InputError, match="holds labels"):
         read_profiles(atlas, reading=LEFT)
+
+
+def test_workbench_opens_maps_on_sites_of_several_structures(brain, tmp_path, tool):
+    path = save_cifti(tmp_path / "a.dconn.nii", np.ones((len(brain),) * 2), (brain, brain))
+    sites = read_profiles(path, reading=LEFT).targets.sites  # ordered by position, so the two thalami interleave
+    written = write_site_maps(tmp_path / "w", sites, sites.ijk.astype(float), list("ijk"))
+    assert "ThalamusRight" in tool("wb_command", "-file-information", written)
 
 
 def test_maps_without_names_are_a_stack_and_repeated_names_are_refused(sample, tmp_path):

@@ -107,6 +107,7 @@ def test_a_dlabel_has_its_intent_a_clear_background_and_every_label(written):
     image = nib.load(written["dseg.dlabel.nii"])
     entries = image.header.get_axis(0).label[0]
     assert image.nifti_header["intent_code"] == 3007
+    assert nib.load(written["dseg.nii.gz"]).header["intent_code"] == 1002
     assert sorted(entries) == [0, 2, 7, 8103] and entries[0][0] == "???" and entries[0][1][3] == 0
 
 

@@ -19,6 +19,7 @@ AS_SAVED = {
     "header case": lambda text: text.replace("name\tzone\tx", " Name\tZONE\tX"),
     "blank rows": lambda text: "\n" + text.replace("\n", "\n\t\t\n\n"),
     "title": lambda text: "Target name list, 2024\t\t\n\n" + text,
+    "title like a column": lambda text: "Name\t\t\t\t\n" + text,
     "comments": lambda text: "# name of each target\n" + text + "# end\n",
     "quotes": lambda text: '"' + text.replace("\t", '"\t"').replace("\n", '"\n"')[:-1],
     "empty columns": lambda text: "".join(f"\t{line}\t\t\n" for line in text.splitlines()),
