@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
 from neuroparc.core.softmax import log_softmax
 from neuroparc.models.copula import fit_copula, log_likelihoods
@@ -47,9 +47,11 @@ class CopulaClassifier(ClassifierMixin, BaseEstimator):
         self.dependence = dependence
         self.priors = priors
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> CopulaClassifier:
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> CopulaClassifier:
+        """Give `groups`, each row's subject, if rows are not independent: only dependence that carries over is kept."""
         table, labels = validate_data(self, self._keep_types(X), y, dtype=None)
         check_classification_targets(labels)
+        check_consistent_length(labels, groups)
         self.classes_, numbers, counts = np.unique(labels, return_inverse=True, return_counts=True)
         self.class_prior_ = counts / counts.sum() if self.priors is None else np.asarray(self.priors, float)
         prior = self.class_prior_
@@ -60,7 +62,12 @@ class CopulaClassifier(ClassifierMixin, BaseEstimator):
             encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
             self.encoder_ = encoder.fit(table[:, self.categorical_].astype(object))
         self.copula_ = fit_copula(
-            self._encode(table), numbers, len(counts), categorical=list(self.categorical_), dependence=self.dependence
+            self._encode(table),
+            numbers,
+            len(counts),
+            categorical=list(self.categorical_),
+            groups=None if groups is None else np.asarray(groups),
+            dependence=self.dependence,
         )
         return self
 

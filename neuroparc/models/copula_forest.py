@@ -6,6 +6,7 @@ So a rare class gets a forest, or no edge at all, which is naive Bayes.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -40,7 +41,7 @@ def fit_forest(X: np.ndarray, y: np.ndarray, weight: np.ndarray, modes: Sequence
     onehot = sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(X) + 1) * len(columns)))
     owner = np.repeat(np.arange(len(columns)), np.diff(first))
     pooled = (weight @ onehot + 1 / np.diff(first)[owner]) / (weight.sum() + 1)
-    blocks = [slice(*ends) for ends in zip(first[:-1], first[1:], strict=True)]
+    blocks = [slice(*ends) for ends in pairwise(first)]
     tables: list[np.ndarray] = []
     for k, mode in enumerate(modes):
         rows, n = onehot[y == k], weight[y == k].sum()

@@ -47,16 +47,20 @@ def _fit_column(
     counts = np.bincount(y * size + cell, weight, n_classes * size).reshape(n_classes, size)
     total = counts.sum(axis=0)
     tree = _splits(total)
-    pooled = _average(total, [_gaussian(cuts, x, weight, total / total.sum())], np.zeros(1), tree)
+    pooled = _average(total, [_gaussian(cuts, *_moments(x, weight), total / total.sum())], np.zeros(1), tree)
     bounds = np.r_[-FAR, _latent(pooled), FAR]
     _, centres, spreads = truncated_normal(bounds[:-1], bounds[1:])
     latent = np.empty((n_classes, size + 1))
-    for k, count in enumerate(counts):
-        shapes, mine = [pooled], y == k
-        if mine.any():
-            shapes += [_gaussian(cuts, x[mine], weight[mine], pooled)]
-            shapes += [_gaussian(bounds[1:-1], centres, count, pooled, spreads)]
-        cost = np.log1p(count.sum()) * (np.arange(len(shapes)) > 0)  # BIC for a Gaussian's two parameters
+    means = counts @ centres / np.maximum(counts.sum(axis=1), 1e-300)
+    squares = (counts * ((centres - means[:, None]) ** 2 + spreads)).sum(axis=1)
+    for k, (count, n) in enumerate(zip(counts, counts.sum(axis=1), strict=True)):
+        shapes = [pooled]
+        if n:  # Gaussians: on the pooled latent scale with the common and the class's variance, and on the raw scale
+            shapes += [
+                _gaussian(bounds[1:-1], means[k], v, n, pooled) for v in (squares.sum() / total.sum(), squares[k] / n)
+            ]
+            shapes += [_gaussian(cuts, *_moments(x[y == k], weight[y == k]), pooled)]
+        cost = np.log1p(n) / 2 * np.array([0, 1, 2, 2])[: len(shapes)]  # BIC for each shape's free parameters
         latent[k, 1:-1] = _latent(_average(count, shapes, cost, tree))
     knots = np.r_[0, cuts, 0]
     for end, inner, sign, tail in ((0, 1, -1, 0), (-1, -2, 1, size - 1)):
@@ -80,13 +84,14 @@ def _cut(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return cuts[(values[after] < cuts) & (cuts < values[after + 1])], values[repeated]
 
 
-def _gaussian(
-    cuts: np.ndarray, x: np.ndarray, weight: np.ndarray, fallback: np.ndarray, spread: np.ndarray | float = 0.0
-) -> np.ndarray:
-    """Cell probabilities of the Gaussian fitted to x, plus one observation's worth of `fallback` for outliers."""
-    n, mean = weight.sum(), np.average(x, weights=weight)
-    sd = np.sqrt(np.average((x - mean) ** 2 + spread, weights=weight))
-    cells = np.diff(ndtr((cuts - mean) / sd), prepend=0, append=1) if sd > 0 else fallback
+def _moments(x: np.ndarray, weight: np.ndarray) -> tuple[float, float, float]:
+    mean = np.average(x, weights=weight)
+    return mean, np.average((x - mean) ** 2, weights=weight), weight.sum()
+
+
+def _gaussian(cuts: np.ndarray, mean: float, variance: float, n: float, fallback: np.ndarray) -> np.ndarray:
+    """Cell probabilities of a Gaussian fitted to n rows, plus one row's worth of `fallback` for outliers."""
+    cells = np.diff(ndtr((cuts - mean) / np.sqrt(variance)), prepend=0, append=1) if variance > 0 else fallback
     return (n * cells + fallback) / (n + 1)
 
 
