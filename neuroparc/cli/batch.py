@@ -1,3 +1,4 @@
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,17 @@ def executor_options(command: Callable[..., Any]) -> Callable[..., Any]:
         metavar="N",
         help="Worker processes; with --scheduler, tasks in flight. [default: every core]",
     )
-    return jobs(click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")(command))
+    scheduler = click.option(
+        "--scheduler", metavar="ADDRESS", callback=_hush_dask, help="Run on this Dask scheduler's workers."
+    )
+    return jobs(scheduler(command))
+
+
+def _hush_dask(_context: click.Context, _option: click.Parameter, address: str | None) -> str | None:
+    """Dask logs a traceback for each task when its connection closes; the executor says the same in one line."""
+    for name in ("distributed.client", "tornado.application", "asyncio") if address else ():
+        logging.getLogger(name).addFilter(lambda record: not record.exc_info)
+    return address
 
 
 @click.command("batch")

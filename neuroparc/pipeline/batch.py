@@ -72,6 +72,10 @@ def batch(
     side, rows = _one_side(cohort, rows, model.side, side)
     if not any(row.lq or row.hq for row in rows):
         raise InputError(f"{cohort}: no row has profiles. Give them in a column called lq or hq.")
+    group = os.path.realpath(group_entry(root, side).folder)
+    for atlas in {row.inputs(quality).atlas for row in rows for quality in ("low", "high")}:
+        if atlas and os.path.dirname(os.path.realpath(atlas)) == group:
+            raise InputError(f"{atlas}: this run would replace its own atlas. Copy it elsewhere, or change -o.")
     table = None if targets is None else read_targets(targets)
     settings = Job.settings_of(model, None if targets is None else Path(targets))
     job = Job(model, root, root / HIDDEN / f"work-{side or 'any'}", side, table, _on_disk(Reading(**reading)), settings)

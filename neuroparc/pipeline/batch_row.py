@@ -75,7 +75,12 @@ class Job:
         files = row.inputs(quality)
         if files.profiles is None:
             raise InputError("its lq and hq columns are both empty. Give its profiles in one of them.")
-        options = {"seed": files.seed, "atlas": files.atlas, "targets": self.targets, "quality": quality}
+        options: dict[str, Any] = {
+            "seed": files.seed,
+            "atlas": files.atlas,
+            "targets": self.targets,
+            "quality": quality,
+        }
         result = parcellate(self.model, files.profiles, side=self.side, **options, **vars(row.reading(self.reading)))
         found = result.parcellation
         record = self._identity(row) | marks

@@ -12,10 +12,10 @@ import nibabel as nib
 import numpy as np
 
 from neuroparc.errors import InputError, InputWarning
-from neuroparc.geometry import Mesh
+from neuroparc.geometry import Grid, Mesh
 from neuroparc.io.atomic import staged_file
 from neuroparc.io.files import AnyPath, Source
-from neuroparc.io.nifti import open_volume
+from neuroparc.io.nifti import Volume, open_volume
 from neuroparc.pipeline.result import Result, load_result
 from neuroparc.views.scene import Scene
 
@@ -88,13 +88,23 @@ def _title(path: Path) -> str:
 
 
 def _scene(result: Result, background: Source | None) -> tuple[Scene, np.ndarray]:
-    scene = Scene(result.parcellation.seed, MARGIN_MM if background is None else ANATOMY_MARGIN_MM)
-    return scene, scene.anatomy(None if background is None else _anatomy(background, scene))
+    scene = Scene(result.parcellation.seed, MARGIN_MM)
+    if background is None:
+        return scene, scene.anatomy(None)
+    volume = open_volume(background)
+    shown, image = _corners(scene.grid), _corners(volume.grid)
+    room = MARGIN_MM + min(*(shown.min(axis=0) - image.min(axis=0)), *(image.max(axis=0) - shown.max(axis=0))) - 1
+    # Stop at the edge of an image that was cropped round the seed, rather than frame it in black.
+    scene = Scene(scene.seed, room if MARGIN_MM <= room < ANATOMY_MARGIN_MM else ANATOMY_MARGIN_MM)
+    return scene, scene.anatomy(_anatomy(volume, scene))
 
 
-def _anatomy(source: Source, scene: Scene) -> nib.Nifti1Image:
+def _corners(grid: Grid) -> np.ndarray:
+    return grid.world(np.array(list(product(*((0, size - 1) for size in grid.shape)))))
+
+
+def _anatomy(volume: Volume, scene: Scene) -> nib.Nifti1Image:
     """The part of an image that the scene shows. It may have any grid, but must share the result's world space."""
-    volume = open_volume(source)
     grid, shape = volume.grid, np.array(volume.grid.shape)
     volume.require_single("the background")
     under = grid.voxel(scene.seed.xyz)
@@ -107,7 +117,7 @@ def _anatomy(source: Source, scene: Scene) -> nib.Nifti1Image:
     if not covered.all():
         text = f"{volume.name}: it covers only {covered.mean():.0%} of the seed. Check that it is in the seed's space."
         warnings.warn(text, InputWarning, stacklevel=2)
-    corners = grid.voxel(scene.grid.world(np.array(list(product((0, 1), repeat=3))) * scene.grid.shape))
+    corners = grid.voxel(_corners(scene.grid))
     low, high = np.maximum(corners.min(axis=0) - 1, 0), np.minimum(corners.max(axis=0) + 2, shape)
     ijk = np.indices(high - low).reshape(3, -1).T + low
     values = np.nan_to_num(volume.take(volume.offsets(grid, ijk), np.float32), posinf=0, neginf=0)

@@ -84,5 +84,5 @@ def cohort_html(entries: Sequence[Any], read: Callable[[Any], dict], notes: Sequ
 
 
 def _line(row: dict, names: Iterable[str]) -> list:
-    size = {found["name"]: round(found["volume_mm3"]) for found in row["structures"]}
+    size = {found["name"]: round(round(found["volume_mm3"], 3)) for found in row["structures"]}
     return [row["subject"], row["side"] or "", row["status"], row["reasons"], [*map(size.get, names)], row["thumbnail"]]

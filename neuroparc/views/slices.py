@@ -4,7 +4,6 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-from matplotlib.patheffects import withStroke
 from nilearn.plotting import plot_img
 
 from neuroparc.data import Parcellation
@@ -13,7 +12,7 @@ from neuroparc.views.layout import EDGE, GAP, HEADING, PANELS, Displays, Sheet
 from neuroparc.views.scene import FAINT, PROBABILITY_MAP, TINT, UNCERTAINTY_MAP, Scene, centre_of, focus, slots
 
 _ENDS = {"x": "PA", "y": "LR", "z": "LR"}  # what lies at the left and right edges of each slice
-_MARK = {"color": "white", "path_effects": [withStroke(linewidth=2, foreground="black")], "zorder": 1000}
+_MARK = {"color": "white", "zorder": 1000, "bbox": {"boxstyle": "round,pad=0.22", "color": "#00000088", "lw": 0}}
 
 
 def slice_figure(found: Parcellation, scene: Scene, grey: np.ndarray, title: str, pyplot: bool) -> Displays:
@@ -60,7 +59,9 @@ def slice_figure(found: Parcellation, scene: Scene, grey: np.ndarray, title: str
     if not slot.all():
         labels.add_overlay(scene.image(slot == 0), threshold=0, transparency=TINT, **layout.label_colours(found))
     labels.draw_cross(color="white", linewidth=0.5, alpha=0.45)
-    labels.axes["x"].draw_scale_bar("black", size=10, units=" mm", color="white", fontsize=8, borderpad=0.6, sep=3)
+    labels.axes["x"].draw_scale_bar(
+        "#00000088", frameon=True, pad=0.3, size=10, units=" mm", color="white", fontsize=8, borderpad=0.6, sep=3
+    )
     sheet.legend(top)
 
     top = sheet.section("Uncertainty", "the same slices", heights[1])
@@ -85,5 +86,5 @@ def _mark(panel: Any, size: float) -> None:
     """Name a slice's two sides and its position. nilearn's own marks leave the sagittal slice unoriented."""
     style = {"transform": panel.ax.transAxes, "size": size, **_MARK}
     for x, align, end in zip((0.04, 0.96), ("left", "right"), _ENDS[panel.direction], strict=True):
-        panel.ax.text(x, 0.96, end, ha=align, va="top", weight="bold", **style)
-    panel.ax.text(0.04, 0.04, f"{panel.direction} = {round(panel.coord, 1) + 0:g}", **style)
+        panel.ax.text(x, 0.955, end, ha=align, va="top", weight="bold", **style)
+    panel.ax.text(0.04, 0.055, f"{panel.direction} = {round(panel.coord, 1) + 0:g}", **style)

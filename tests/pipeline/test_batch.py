@@ -15,7 +15,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import neuroparc
 from neuroparc.errors import InputError, InputWarning
-from neuroparc.io.maps import read_atlas, read_seed
 
 COMMAND = [sys.executable, "-m", "neuroparc", "batch"]
 
@@ -225,7 +224,13 @@ def test_group_maps_are_the_mean_on_the_shared_grid_and_serve_as_an_atlas(run, s
     assert_allclose(upright("group/left", "probseg"), mean, atol=1e-6)
     assert_array_equal(upright("group/left", "dseg"), (mean.argmax(axis=3) + 1) * (mean.sum(axis=3) > 0.5))
     atlas = image(tmp_path / "out" / "group" / "left", "probseg")
-    assert read_atlas(atlas, read_seed(seed)).shape[1] == len(neuroparc.load_model(study / "left.npz").table)
+    guided = neuroparc.parcellate(study / "left.npz", stack, seed=seed, atlas=atlas)
+    assert (
+        np.mean(guided.parcellation.labels == neuroparc.load_result(tmp_path / "out/group/left").parcellation.labels)
+        > 0.8
+    )
+    with pytest.raises(InputError, match="its own atlas"):
+        run([rows[0] | {"atlas": atlas.get_filename()}])
 
     assert "none" in run([rows[0], rows[3]]).group
     assert not list((tmp_path / "out" / "group").rglob("*.nii.gz"))
@@ -321,15 +326,15 @@ def cluster(tmp_path):
             start("worker", address, "--no-nanny", "--nthreads", "1", "--local-directory", tmp_path)
         with distributed.Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-        yield address, processes[1:]
+        yield address, processes
     finally:
         for process in processes:
             process.kill()
             process.wait()
 
 
-def test_dask_gives_the_same_results_after_losing_a_worker(cluster, long_run, tmp_path):
-    (address, workers), ((model, rows), expected), out = cluster, long_run, tmp_path / "results" / "out"
+def test_dask_gives_the_same_results_after_losing_a_worker_and_reports_a_lost_scheduler(cluster, long_run, tmp_path):
+    (address, (scheduler, *workers)), ((model, rows), expected), out = cluster, long_run, tmp_path / "results" / "out"
     out.parent.mkdir()
     command = [*COMMAND, model, os.path.relpath(rows, out.parent), "-o", "out", "--scheduler", address]
     with subprocess.Popen(command, cwd=out.parent, stderr=subprocess.PIPE, text=True) as process:
@@ -341,3 +346,10 @@ def test_dask_gives_the_same_results_after_losing_a_worker(cluster, long_run, tm
     assert contents(out) == expected
     training = model.parent / "left" / "cohort.tsv"
     assert neuroparc.train(training, scheduler=address).digest == neuroparc.load_model(model).digest
+
+    shutil.rmtree(out)
+    with subprocess.Popen(command, cwd=out.parent, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: any(out.glob("sub-*")) or process.poll() is not None)
+        scheduler.kill()
+        errors = process.communicate(timeout=120)[1]
+    assert process.returncode == 1 and "the cluster stopped" in errors and "Traceback" not in errors, errors

@@ -46,9 +46,14 @@ async function start() {
     pen.fillStyle = "#ffffffa0";
     for (const arm of [[x - 1, 0, 2, y - gap], [x - 1, y + gap, 2, edge], [0, y - 1, x - gap, 2], [x + gap, y - 1, edge, 2]])
       pen.fillRect(...arm);
-    Object.assign(pen, { font: "600 26px system-ui, sans-serif", fillStyle: "white", lineWidth: 4, lineJoin: "round" });
+    pen.font = "600 26px system-ui, sans-serif";
     const marks = [[ends[0], 18, 40], [ends[1], edge - 38, 40], [`${"xyz"[through]} = ${millimetres(through)}`, 18, edge - 20]];
-    for (const mark of marks) { pen.strokeText(...mark); pen.fillText(...mark); }
+    for (const [text, left, base] of marks) {
+      pen.fillStyle = "#00000088";
+      pen.fillRect(left - 7, base - 26, pen.measureText(text).width + 14, 34);
+      pen.fillStyle = "white";
+      pen.fillText(text, left, base);
+    }
   }
 
   function readOut() {
