@@ -10,6 +10,7 @@ _EXPORTS = {
     "NeuroparcError": "errors",
     "batch": "pipeline.batch",
     "evaluate": "pipeline.evaluate",
+    "explain": "pipeline.explain",
     "inspect": "pipeline.inspect",
     "label": "pipeline.label",
     "label_cohort": "pipeline.label",

@@ -9,7 +9,7 @@ from neuroparc.core.lattice import spaced_sample
 from neuroparc.data import Profiles
 from neuroparc.features import Features, matching_sigma
 from neuroparc.models.copula import Copula
-from neuroparc.models.scorers import Discriminant, positions, scan_scores
+from neuroparc.models.scorers import Discriminant, positions, scan_scores, surroundings
 from neuroparc.prior.frame import Frame
 from neuroparc.prior.template import Template, fit_warp, warped
 from neuroparc.spatial.field import Field
@@ -49,7 +49,12 @@ def predict(
     if supplied is not None and classifier.blend.trust[2] == 0:
         by_shape = supplied
     terms = atlas_terms(classifier.atlas.at(aligned), by_shape, supplied)
-    score = scan_scores(classifier.scorer, features, patterns, positions(aligned, place, depth))
+    score = scan_scores(
+        classifier.scorer,
+        features,
+        surroundings(place, patterns, profiles.seed.sizes),
+        positions(aligned, place, depth),
+    )
     return classifier.blend.log_probabilities(np.dstack([terms, score])), by_shape if supplied is None else supplied
 
 

@@ -10,7 +10,10 @@ import click
 from neuroparc import __version__
 from neuroparc.errors import NeuroparcError
 
-COMMANDS = ("demo", "train", "parcellate", "batch", "evaluate", "label", "view", "inspect", "profiles", "simulate")
+COMMANDS = (
+    *("demo", "train", "parcellate", "batch", "evaluate"),
+    *("label", "view", "inspect", "explain", "profiles", "simulate"),
+)
 
 
 class Commands(click.Group):

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from neuroparc.cli.options import PATH, profiles_option, reading_options, seed_option, side_option, targets_option
+from neuroparc.errors import InputError
 
 
 @click.command("parcellate")
@@ -26,6 +27,9 @@ def command(model: Path, profiles: Path, output: Path, subject: str | None, side
     """Label one scan's seed with a trained model."""
     from neuroparc.pipeline.parcellate import parcellate
 
+    known = options["known"]
+    if known and known.resolve().parent == output.resolve() and "_dseg." in known.name:
+        raise InputError(f"{known}: the new result would replace these edits. Rename the file, or choose another -o.")
     result = parcellate(model, profiles, side=side, **options)
     result.save(output, subject, side)
     click.echo(f"{result}\nWrote {output}")

@@ -25,7 +25,7 @@ _model_option = click.option(
 
 def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """The options of `train`, which `evaluate` shares."""
-    options = _model_option, targets_option, label_names_option, label_threshold_option, side_option
+    options: tuple[Any, ...] = _model_option, targets_option, label_names_option, label_threshold_option, side_option
     for option in (reading_options, executor_options, *reversed(options)):
         command = option(command)
     return command

@@ -88,7 +88,8 @@ class Evaluation:
                     f"{r['method']:<16}{r['dice']:>7.3f}{r['centroid_mm']:>13.1f}{r['ece']:>19.3f}"
                     for r in self.summary
                 ),
-                f"The 90% ranges held {ours['volume_covered']:.0%} of volumes and {ours['centroid_covered']:.0%} of centroids.",
+                f"The 90% ranges held {ours['volume_covered']:.0%} of volumes"
+                f" and {ours['centroid_covered']:.0%} of centroids.",
             ]
         )
 

@@ -20,7 +20,7 @@ from neuroparc.io.reading import Reading
 from neuroparc.io.tables import read_targets
 from neuroparc.pipeline.model import Model, require_usable
 from neuroparc.pipeline.parcellate import parcellate
-from neuroparc.pipeline.train import _label_values
+from neuroparc.pipeline.train import label_values
 from neuroparc.prior.supplied import class_probabilities
 from neuroparc.quality.side import Hemisphere
 from neuroparc.targets import listing, target_columns
@@ -113,7 +113,7 @@ def _compare(subjects: list[Subject], source: str, problems: list[str]) -> None:
             target_columns(scan, usual.targets)
     if any(scan.labels is not None for scan in _scans(subjects)):
         with collecting(problems):
-            values = _label_values(subjects, source)
+            values = label_values(subjects, source)
             for item in _scans(subjects):
                 if item.atlas is not None:
                     with collecting(problems):

@@ -136,6 +136,6 @@ def _read_known(source: Source, seed: Seed, model: Model) -> Known:
     if len(strange := np.setdiff1d(labels[rows], model.values)):
         raise InputError(
             f"{name}: it holds {listing(v or KNOWN_BACKGROUND for v in strange)}, which the model has no label for. "
-            f"Use its values ({listing((label.index for label in model.table), 12)}), and 0 where the label is not known."
+            f"Use its values ({listing((label.index for label in model.table), 12)}), and 0 for unknown."
         )
     return Known(rows, np.searchsorted(model.values, labels[rows]))

@@ -100,7 +100,7 @@ def fit_model(subjects: list[Subject], recipe: Recipe, qualities: tuple[str, ...
     side = Hemisphere.of(
         [s.profiles for s in scans], recipe.side or next((s.side for s in subjects if s.side), None)
     ).side
-    values = recipe.like.values if recipe.like else _label_values(subjects, recipe.source)
+    values = recipe.like.values if recipe.like else label_values(subjects, recipe.source)
     first = next((scan.profiles for scan in scans if scan.profiles.method), scans[0].profiles)
     for scan in scans:
         require_usable(scan.profiles, first.signed, first.method)
@@ -159,7 +159,7 @@ def _labelled(subject: Subject) -> list[Scan]:
     return [scan for scan in (subject.high, subject.low) if scan and scan.labels is not None]
 
 
-def _label_values(subjects: list[Subject], source: str) -> np.ndarray:
+def label_values(subjects: list[Subject], source: str) -> np.ndarray:
     """The classes' label values, ascending, once the labels and atlases are fit to train on."""
     scans = [(subject.name, scan) for subject in subjects for scan in _labelled(subject)]
     if not scans:

@@ -32,7 +32,7 @@ class Errors:
 
 def learn_field(subjects: list[Errors], radius: float) -> Field:
     """Sum the log evidence of each class against the rest over a grid of range and scale, and integrate."""
-    reaches, scales = _values(_GRID, radius)
+    reaches, scales = grid_values(_GRID, radius)
     evidence = np.zeros((len(_GRID), len(_GRID)))
     for number, subject in enumerate(subjects):
         present = np.unique(subject.classes)
@@ -68,13 +68,13 @@ def integrate(evidence: np.ndarray, radius: float) -> Field:
     reach = quantiles(0, (np.arange(_POINTS) + 0.5) / _POINTS)
     scale = np.interp(reach, _FINE, mass @ _FINE / np.maximum(mass.sum(axis=1), 1e-300))
     marginals = {
-        name: _values(quantiles(axis, np.array([0.05, 0.5, 0.95])), radius)[axis].tolist()
+        name: grid_values(quantiles(axis, np.array([0.05, 0.5, 0.95])), radius)[axis].tolist()
         for axis, name in enumerate(("range_mm", "scale"))
     }
-    return Field(_values(reach, radius)[0], _values(scale, radius)[1], marginals)
+    return Field(grid_values(reach, radius)[0], grid_values(scale, radius)[1], marginals)
 
 
-def _values(z: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
+def grid_values(z: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
     """The range in millimetres and the scale that lie z deviations from their priors' medians."""
     return radius * REACH_PRIOR[0] * np.exp(REACH_PRIOR[1] * z), SCALE_PRIOR[0] * np.exp(SCALE_PRIOR[1] * z)
 

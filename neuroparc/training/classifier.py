@@ -1,7 +1,6 @@
 """Train the classifier for one quality of scan: align, learn the atlas, fit, calibrate, and learn the field."""
 
 import logging
-from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
 
@@ -10,7 +9,7 @@ import numpy as np
 from neuroparc.classifier import Classifier, atlas_terms
 from neuroparc.core.lattice import spaced_sample
 from neuroparc.core.softmax import softmax
-from neuroparc.models.scorers import positions
+from neuroparc.models.scorers import own_patterns, positions, surroundings
 from neuroparc.prior.learned import AtlasLearner, Labelling
 from neuroparc.prior.template import warped
 from neuroparc.spatial.learn import SUBJECTS, Errors, learn_field
@@ -22,7 +21,7 @@ from neuroparc.training.scorer import Method, Rows
 
 log = logging.getLogger(__name__)
 
-_STAND_IN_SUBJECTS = 4.0  # beside real scans, all stand-ins together count as this many in the calibration
+_STAND_IN_SUBJECTS = 4.0  # beside one real scan, all stand-ins together count as this many in the calibration
 
 
 def train_classifier(
@@ -42,8 +41,7 @@ def train_classifier(
         trials, trial_terms = _rows([example.trial for example in examples], alignment, learner, by_shape)
 
     worth = _worth(examples, rows, softmax(terms[:, :, :2].mean(axis=2)))
-    scans = Counter(example.site.subject for example in examples)
-    rows = replace(rows, weight=worth * rows.weight / [scans[subject] for subject in rows.subject])  # labels count once
+    rows = replace(rows, weight=worth * np.concatenate([e.site.share * _part(e, examples) for e in examples]))
     calibrating = worth * np.concatenate([e.site.share * _say(e, examples) for e in examples])
     supplied = None
     if examples[0].site.supplied is not None:
@@ -82,7 +80,7 @@ def _rows(
     design, lengths = np.block(blocks), [len(example.features) for example in examples]
     rows = Rows(
         design=design,
-        patterns=design[:, : len(alignment.components)] @ alignment.components,
+        context=np.vstack([surroundings(e.place, e.features @ alignment.components, e.site.share) for e in examples]),
         classes=np.concatenate([example.classes for example in examples]),
         offset=np.zeros((len(design), terms[0].shape[1])),
         weight=np.concatenate([example.site.share for example in examples]),
@@ -96,7 +94,7 @@ def _worth(examples: list[Example], rows: Rows, p: np.ndarray) -> float:
     """Measured on the real scans if there are enough of them, else on the stand-ins."""
     real = sum(example.real for example in examples) > 1
     parts = [part for part, example in zip(_parts(examples), examples, strict=True) if example.real == real]
-    return subject_worth([(rows.patterns[i], rows.classes[i], p[i], rows.weight[i]) for i in parts])
+    return subject_worth([(own_patterns(rows.context[i]), rows.classes[i], p[i], rows.weight[i]) for i in parts])
 
 
 def _parts(examples: list[Example]) -> list[slice]:
@@ -104,10 +102,15 @@ def _parts(examples: list[Example]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(np.cumsum([0, *(len(example.features) for example in examples)]))]
 
 
+def _part(example: Example, examples: list[Example]) -> float:
+    """A subject's labels count once in the fit, so a pair's real scan and its stand-in divide them."""
+    return 1 / sum(other.site.subject == example.site.subject for other in examples)
+
+
 def _say(example: Example, examples: list[Example]) -> float:
-    """How many subjects an example counts as in the calibration."""
-    stand_ins = sum(not e.real for e in examples)
-    return 1.0 if example.real or stand_ins == len(examples) else min(1.0, _STAND_IN_SUBJECTS / stand_ins)
+    """How many subjects an example counts as in the calibration. Stand-ins give way as real scans accumulate."""
+    real = sum(other.real for other in examples)
+    return 1.0 if example.real or not real else min(1.0, _STAND_IN_SUBJECTS / real / (len(examples) - real))
 
 
 def _errors(examples: list[Example], probabilities: np.ndarray) -> list[Errors]:

@@ -5,10 +5,13 @@ only part of what is particular to a subject:
 
     low = mean + bias + kept (high - mean) + noise.
 
-The bias needs no labels and no pairs. Noise is borrowed from another subject's deviation from the mean. With a
+The bias needs no labels and no pairs; pairs tell what is kept.
+Noise is borrowed from another subject's deviation from the mean. With a
 random sign for each target it is an error of tracking, which the classifier learns to average out. Left whole it
 is an error that no classifier can see through, and tells how far to trust one until real scans with labels do.
 """
+
+from functools import reduce
 
 import numpy as np
 
@@ -18,7 +21,7 @@ from neuroparc.training.examples import Example
 
 _POINTS = 500  # positions in the frame at which subjects are compared
 _WIDTH = 0.1  # of the kernel that carries values between sets of positions, in seed radii
-_KEPT = 0.4  # an assumption, on the cautious side: little of what is particular to a subject survives
+_KEPT = 0.4  # a cautious guess, which counts as one pair
 _FEWEST_DONORS = 3  # with two subjects, each one's deviation is just the other's, negated
 
 
@@ -31,10 +34,15 @@ def stand_ins(high: list[Example], low: list[Example]) -> list[Example]:
         return _carry(example.place, example.features, points)
 
     own = {example.site.subject: at_points(example) for example in high}
-    mean = sum(own.values()) / len(own)
-    gaps = (at_points(example) - own.get(example.site.subject, mean) for example in low)
-    bias = sum(gaps, np.zeros_like(mean)) / (len(low) + 1)
-    kept = _KEPT if len(high) >= _FEWEST_DONORS else 1.0
+    mean = reduce(np.add, own.values()) / len(own)
+    gaps = {example.site.subject: at_points(example) - own.get(example.site.subject, mean) for example in low}
+    total = reduce(np.add, gaps.values(), np.zeros_like(mean))
+    bias = total / (len(low) + 1)
+    kept = 1.0
+    if len(high) >= _FEWEST_DONORS:
+        # A pair is judged without its own gap, which would make it agree with itself.
+        pairs = [(own[s] - mean, gaps[s] - (total - gaps[s]) / len(low)) for s in gaps if s in own]
+        kept = float(np.clip(np.mean([_KEPT, *(_cosine(mine, mine + gap) for mine, gap in pairs)]), 0, 1))
     rng, degraded = np.random.default_rng(0), []
     for example, donor in zip(high, high[1:] + high[:1], strict=True):
         mine, theirs = own[example.site.subject] - mean, own[donor.site.subject] - mean
@@ -48,3 +56,7 @@ def stand_ins(high: list[Example], low: list[Example]) -> list[Example]:
 def _carry(source: np.ndarray, values: np.ndarray, target: np.ndarray) -> np.ndarray:
     closeness = ((target @ source.T - (source**2).sum(axis=1) / 2) / _WIDTH**2).astype(np.float32)
     return softmax(np.maximum(closeness - closeness.max(axis=1, keepdims=True), -30)) @ values
+
+
+def _cosine(a: np.ndarray, b: np.ndarray) -> float:
+    return float(np.vdot(a, b) / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-30))

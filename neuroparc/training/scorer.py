@@ -9,7 +9,7 @@ from neuroparc.core.graph import Graph
 from neuroparc.models.basis import learn_basis
 from neuroparc.models.copula import Copula, fit_copula
 from neuroparc.models.linear import fit_linear, refit_linear
-from neuroparc.models.scorers import Discriminant, basis_inputs, scan_scores
+from neuroparc.models.scorers import Discriminant, basis_inputs, nonlinear_design, own_patterns, scan_scores
 from neuroparc.models.weights import Weights
 
 _FOLDS = 4
@@ -20,7 +20,7 @@ class Rows:
     """The training voxels of all subjects, one after another."""
 
     design: np.ndarray  # (m, n_targets + 7) features, then positions
-    patterns: np.ndarray  # (m, r)
+    context: np.ndarray  # (m, 7 r) the main patterns, here and nearby
     classes: np.ndarray  # (m,)
     offset: np.ndarray  # (m, K) a supplied atlas's log probabilities, else 0
     weight: np.ndarray  # (m,) worth in independent voxels
@@ -41,11 +41,11 @@ class Method:
     def fit(self, rows: Rows, like: Discriminant | Copula | None = None) -> Discriminant | Copula:
         """With `like`, its basis and learned priors are kept, and only the weights are fitted."""
         if self.kind == "copula":
-            return fit_copula(rows.patterns, rows.classes, self.n_classes, weight=rows.weight, ties=False)
+            return fit_copula(own_patterns(rows.context), rows.classes, self.n_classes, weight=rows.weight, ties=False)
         assert not isinstance(like, Copula)
-        inputs = basis_inputs(rows.patterns, rows.design[:, self.n_targets :])
-        basis = like.basis if like else learn_basis(inputs)
-        pooled = replace(rows, design=basis.expand(inputs))
+        where = rows.design[:, self.n_targets :]
+        basis = like.basis if like else learn_basis(basis_inputs(rows.context, where))
+        pooled = replace(rows, design=nonlinear_design(basis, rows.context, where))
         nonlinear = replace(self, kind="ridge", graph=None)._weights(pooled, None, like.nonlinear if like else None)
         return Discriminant(self._transferred(rows, like.linear if like else None), basis, nonlinear)
 
@@ -55,7 +55,7 @@ class Method:
         scores = []
         for held in (fold == number for number in np.unique(fold)):
             features, where = np.hsplit(trials.design[held], [self.n_targets])
-            scores.append(scan_scores(self.fit(rows[~held], fitted), features, trials.patterns[held], where))
+            scores.append(scan_scores(self.fit(rows[~held], fitted), features, trials.context[held], where))
         return np.concatenate(scores)[np.argsort(np.argsort(fold, kind="stable"))]
 
     def _transferred(self, rows: Rows, like: Weights | None) -> Weights:
