@@ -24,6 +24,11 @@ _FRAGILITY = 0.15  # with one training scan, the dead share to allow for each sh
 _SHUFFLED = 0.33  # swapped_targets of a random order is about 0.4
 
 
+def repair_limit(reference: Reference, repaired: float) -> float:
+    """The gain in typicality that undoing a mix-up can bring by chance: more with a loose fit or few training scans."""
+    return 0.02 + 0.05 * (1 - repaired) ** 2 / reference.n_scans**0.5 if repaired > 1.5 * CHANCE else np.inf
+
+
 def limits(
     reference: Reference, sketch: Sketch, measures: dict[str, float], same_protocol: bool
 ) -> tuple[dict[str, float], list[str]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -32,14 +33,19 @@ class Template:
             np.quantile([sketch.strength for sketch in sketches], 0.25, axis=0, method="lower"),
         )
 
-    def likeness(self, maps: np.ndarray) -> float:
-        """The mean correlation of each target's map with the template's, weighted by how well subjects agree on it."""
-        return float(np.vdot(maps, self.maps) / max(np.linalg.norm(self.maps, axis=0).sum(), 1e-9))
+    @cached_property
+    def _contrast(self) -> np.ndarray:
+        """The maps, without what all targets share unless that is most of them, over the sum of their lengths."""
+        total, common = max(np.linalg.norm(self.maps, axis=0).sum(), 1e-9), self.maps.mean(axis=1, keepdims=True)
+        distinct = (unit(self.maps) * common).sum() / total < _UNLIKE
+        return (self.maps - distinct * common) / total
 
     def typicality(self, maps: np.ndarray) -> float:
-        """Likeness, less what the targets would reach in a random order: 0 is chance."""
-        own, chance = (self.likeness(np.broadcast_to(m.mean(1)[:, None], m.shape)) for m in (unit(self.maps), maps))
-        return self.likeness(maps) - (chance if own < _UNLIKE else 0)
+        """The mean correlation of each target's map with the template's, less what a random order would give.
+
+        A target counts by how well the training scans agree on it.
+        """
+        return float(np.vdot(maps, self._contrast))
 
     @property
     def dependable(self) -> np.ndarray:

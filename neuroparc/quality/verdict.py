@@ -5,13 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from neuroparc.data import Profiles, Quality
-from neuroparc.quality.limits import CHANCE, HIGHER_IS_BETTER, limits
+from neuroparc.quality.limits import HIGHER_IS_BETTER, limits, repair_limit
 from neuroparc.quality.reference import Reference
 from neuroparc.quality.repairs import FLIPPED, repairs
 from neuroparc.quality.sketch import Sketch
 from neuroparc.targets import listing
 
-LEAST_REPAIR = 0.02  # a gain in likeness that a symmetric seed can show by chance
 LEAST_SCAN_SHARE = 0.01
 
 
@@ -25,9 +24,9 @@ def assess(
     """
     sketch, template = Sketch.of(profiles, reference.groups), reference.template
     measures = template.measure(sketch)
-    best, mix_up = max((template.likeness(maps), reason) for reason, maps in repairs(sketch, profiles.seed))
-    gain = best - template.likeness(sketch.maps)
-    reasons = [mix_up] if gain > LEAST_REPAIR and best > 2 * CHANCE else []
+    best, mix_up = max((template.typicality(maps), reason) for reason, maps in repairs(sketch, profiles.seed))
+    gain = best - template.typicality(sketch.maps)
+    reasons = [mix_up] if gain > repair_limit(reference, best) else []
     reference.hemisphere.require(profiles, mirrored_profiles=reasons == [FLIPPED[0]])
     worst, unchecked = limits(reference, sketch, measures, same_protocol)
     for name, limit in worst.items():
