@@ -13,13 +13,15 @@ CHANCE = 0.1  # a typicality that unrelated maps can reach
 # The least and most by which a scan may be worse than usual. The least stops very similar training scans from making
 # a hair trigger. The most stops a few scans, or a broken one among them, from switching a check off.
 _MARGINS = {
-    "typicality": (0.1, 0.25),
+    "typicality": (0.14, 0.25),
     "coherence": (0.1, 0.2),
     "empty_voxels": (0.04, 0.2),
     "dead_targets": (0.03, 0.2),
     "swapped_targets": (0.04, 0.15),
 }
 _OTHER_PROTOCOL_COHERENCE = 0.55  # the most asked of a scan that may have far fewer streamlines
+_OTHER_PROTOCOL_DEAD = 0.08  # stray streamlines make a target look dependable that another protocol misses
+_CHANCE_SWAPS = {True: 0.8, False: 1.2}  # for each unit of squared disagreement, within a protocol and across two
 _FRAGILITY = 0.15  # with one training scan, the dead share to allow for each share of targets that it barely reached
 _SHUFFLED = 0.33  # swapped_targets of a random order is about 0.4
 
@@ -44,15 +46,16 @@ def limits(
     found = {name: (base := usual.get(name, 0)) + margin(name, base) for name in ("empty_voxels", "dead_targets")}
     found["empty_voxels"] += 2 * sketch.empty_by_chance
     found["dead_targets"] += _FRAGILITY * (1 - reference.template.dependable.mean()) / n
+    if not same_protocol:
+        found["dead_targets"] = max(found["dead_targets"], _OTHER_PROTOCOL_DEAD)
     found["typicality"] = CHANCE
     if same_protocol and "typicality" in usual:
         found["typicality"] = max(CHANCE, usual["typicality"] - noise * margin("typicality"))
     if "swapped_targets" in spread:
         found["swapped_targets"] = usual["swapped_targets"] + margin("swapped_targets")
     else:  # the less a scan's targets agree with the template's, the more swaps seem to help by chance
-        found["swapped_targets"] = min(
-            _MARGINS["swapped_targets"][0] + 0.7 * (1 - measures["target_agreement"]) ** 2, _SHUFFLED
-        )
+        by_chance = _CHANCE_SWAPS[same_protocol] * (1 - measures["target_agreement"]) ** 2
+        found["swapped_targets"] = min(_MARGINS["swapped_targets"][0] + by_chance, _SHUFFLED)
 
     unchecked = []
     if not same_protocol or n < 3:

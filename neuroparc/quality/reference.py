@@ -75,7 +75,7 @@ class Template:
             "dead_targets": float(expected[sketch.strength == 0].sum() / max(expected.sum(), 1e-9)),
             "swapped_targets": float(np.mean(gain**2) ** 0.5),
             "targets_per_voxel": sketch.reach,
-            "target_agreement": float(np.median(own)),
+            "target_agreement": float(np.median(own + gain)),  # as if the swaps were undone
         }
 
 
