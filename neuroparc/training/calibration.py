@@ -13,7 +13,7 @@ from neuroparc.blend import Blend, fit_blend
 _LEARNED_ATLASES = [0.35, 0.28, 0.0]  # aligned, by shape, supplied
 _WITH_SUPPLIED = [0.1, 0.07, 0.75]
 _DISCRIMINANT = [0.3, 0.3]
-_COPULA = [0.15]  # a density of correlated features overstates its evidence
+_COPULA = [0.3]
 _EACH, _TOGETHER, _SCAN = 0.08, 0.3, 0.4  # prior deviations: of one term, and relative, of all and of the scorer's
 _LEARNED_SHIFT, _SUPPLIED_SHIFT = 0.15, 0.7  # a learned atlas has the right sizes already; a supplied one may not
 

@@ -41,7 +41,8 @@ class Method:
     def fit(self, rows: Rows, like: Discriminant | Copula | None = None) -> Discriminant | Copula:
         """With `like`, its basis and learned priors are kept, and only the weights are fitted."""
         if self.kind == "copula":
-            return fit_copula(own_patterns(rows.context), rows.classes, self.n_classes, weight=rows.weight, ties=False)
+            patterns = own_patterns(rows.context)
+            return fit_copula(patterns, rows.classes, self.n_classes, weight=rows.weight, groups=rows.subject, ties=False)
         assert not isinstance(like, Copula)
         where = rows.design[:, self.n_targets :]
         basis = like.basis if like else learn_basis(basis_inputs(rows.context, where))

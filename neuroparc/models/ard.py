@@ -1,0 +1,62 @@
+"""What a prior sees of the data, and the two simplest rules for its variances: ridge and ARD."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+_TINY = 1e-300
+_MAX_FACTOR = 10.0  # of a variance in one update, since the quadratic likelihood holds only nearby
+_PRUNED = 0.02  # of the mean degrees of freedom of the features still in use
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Each feature's present prior N(shift, variance), and the slope and curvature of the log evidence in shift."""
+
+    variance: np.ndarray  # (d,)
+    shift: np.ndarray  # (d, K - 1)
+    pull: np.ndarray  # (d, K - 1)
+    precision: np.ndarray  # (d, K - 1)
+
+    @cached_property
+    def cavity(self) -> tuple[np.ndarray, np.ndarray]:
+        """s and q: with all other weights integrated out, the likelihood of one is exp(q w - s w^2 / 2)."""
+        variance = self.variance[:, None]
+        s = self.precision / np.maximum(1 - variance * self.precision, 1e-9)
+        return s, self.pull + s * (self.shift + variance * self.pull)
+
+    def growth(self, pooled: bool = False) -> np.ndarray:
+        """MacKay's (1992) factor on a variance, |w|^2 / (variance * degrees of freedom); 1 at the evidence's peak."""
+        fit, cost = np.square(self.pull).sum(axis=1), self.precision.sum(axis=1)
+        if pooled:
+            fit, cost = fit @ self.variance, cost @ self.variance
+        return np.clip(fit / np.maximum(cost, _TINY), 1 / _MAX_FACTOR, _MAX_FACTOR)
+
+
+class Ridge:
+    """One variance for all features, chosen by the evidence. Every other prior overrides `update`."""
+
+    inclusion: np.ndarray | None = None
+
+    def update(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+        """The next variance and shift."""
+        return evidence.variance * evidence.growth(pooled=True), evidence.shift
+
+    def relevance(self, variance: np.ndarray) -> np.ndarray:
+        """The variances with which a prior centred on zero gives the same posterior mean."""
+        return variance
+
+    def hyperparameters(self) -> dict[str, float]:
+        return {}
+
+
+class ARD(Ridge):
+    """A variance for each feature (Tipping, 2001), pruned once it is small and the evidence peaks at zero."""
+
+    def update(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+        variance, (s, q) = evidence.variance, evidence.cavity
+        freedom = variance * evidence.precision.mean(axis=1)
+        small = freedom <= _PRUNED * max(freedom.sum(), 1) / max(np.count_nonzero(variance), 1)
+        useless = np.square(q).sum(axis=1) <= s.sum(axis=1)
+        return np.where(small & useless, 0, variance * evidence.growth()), evidence.shift

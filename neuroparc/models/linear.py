@@ -1,0 +1,113 @@
+"""Sparse Bayesian linear classifiers on plain arrays, and the transfer of one to scans of another quality."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from neuroparc.core.graph import Graph
+from neuroparc.core.linalg import Downdated, Matrix
+from neuroparc.errors import ConvergenceWarning
+from neuroparc.models.ard import ARD, Ridge
+from neuroparc.models.engine import Engine
+from neuroparc.models.gaussian import Prior, Source
+from neuroparc.models.weights import Weights
+
+PRIORS = ("ard", "structured-ard", "spike-slab", "ridge")
+MAX_ROUNDS = 60
+_INTERCEPT_VARIANCE = 25.0  # broad, yet it keeps the score of a class without examples finite
+_FINAL_STEPS = 30
+
+
+def fit_linear(
+    X: Matrix,
+    y: np.ndarray,
+    n_classes: int,
+    *,
+    prior: str = "ard",
+    graph: Graph | None = None,
+    weight: np.ndarray | None = None,
+    offset: np.ndarray | None = None,
+    source: Weights | None = None,
+    start: Weights | None = None,
+    max_rounds: int = MAX_ROUNDS,
+) -> Weights:
+    """Fit y ~ softmax(X W + intercept + offset), with the prior's hyperparameters chosen by the evidence.
+
+    X is (n, d), y holds class numbers, and `weight` raises each row's likelihood to a power. `graph` joins the
+    first `graph.n` columns, for the structured priors. With a `source` whose posterior is N(m, S), the prior
+    describes the correction in W = rho w + correction, so that W ~ N(rho m, rho^2 S + diag(relevance)).
+    The search begins at the weights of `start`, but takes nothing from its prior.
+    """
+    rule = _rule(prior, graph, X.shape[1])
+    engine = _engine(X, y, n_classes, weight, offset)
+    variance = (engine.power > 0) / (engine.power.sum() or 1)  # scores of unit variance
+    intercept = _INTERCEPT_VARIANCE if source is None else 1.0
+    first = _prior(np.append(variance, intercept), n_classes, source, 1.0)
+    engine.begin(first, first.mean if start is None else start.centred)
+    engine.climb(3)
+    engine.tune(Ridge(), 1)
+    settled = engine.tune(rule, max_rounds)
+    variance = np.append(rule.relevance(engine.prior.variance[:-1]), engine.prior.variance[-1])
+    engine.adopt(replace(engine.prior, variance=variance, shift=first.shift))
+    return replace(_finish(engine, source, settled), inclusion=rule.inclusion, hyperparameters=rule.hyperparameters())
+
+
+def refit_linear(
+    weights: Weights,
+    X: Matrix,
+    y: np.ndarray,
+    *,
+    weight: np.ndarray | None = None,
+    offset: np.ndarray | None = None,
+    source: Weights | None = None,
+) -> Weights:
+    """Fit other rows with the relevances and rho of `weights` held fixed. `source` replaces a transfer's own."""
+    n_classes, source = len(weights.intercept), source or weights.source
+    engine = _engine(X, y, n_classes, weight, offset)
+    variance = np.append(weights.relevance, weights.intercept_variance)
+    engine.begin(_prior(variance, n_classes, source, weights.rho), weights.centred)
+    return replace(_finish(engine, source, True), inclusion=weights.inclusion, hyperparameters=weights.hyperparameters)
+
+
+def _rule(prior: str, graph: Graph | None, d: int) -> Ridge:
+    if prior not in PRIORS:
+        raise ValueError(f"prior must be one of {', '.join(PRIORS)}, not {prior!r}")
+    return Ridge() if prior == "ridge" else ARD()
+
+
+def _engine(X: Matrix, y: np.ndarray, n_classes: int, weight: np.ndarray | None, offset: np.ndarray | None) -> Engine:
+    X = (sparse.csr_array(X) if sparse.issparse(X) else X).astype(np.result_type(X.dtype, np.float32), copy=False)
+    return Engine(X, y[:, None] == np.arange(n_classes), np.ones(len(y)) if weight is None else weight, offset)
+
+
+def _prior(variance: np.ndarray, n_classes: int, source: Weights | None, rho: float) -> Prior:
+    zero = np.zeros((len(variance), n_classes))
+    if source is None:
+        return Prior(variance, zero)
+    if source.centred.shape != zero.shape:
+        raise ValueError(f"the source has weights of shape {source.mean.shape}, not {zero[1:].shape}")
+    return Prior(variance, zero, Source(source.centred, Downdated(source.spread, source.basis.astype(float))), rho)
+
+
+def _finish(engine: Engine, source: Weights | None, settled: bool) -> Weights:
+    converged = engine.climb(_FINAL_STEPS) and settled
+    if not converged:
+        warnings.warn("The classifier's weights were still changing at the last iteration.", ConvergenceWarning, 3)
+    W, prior, covariance = engine.local.W, engine.prior, engine.gaussian().covariance()
+    return Weights(
+        mean=W[:-1],
+        intercept=W[-1] - engine.centre @ W[:-1],
+        relevance=prior.variance[:-1],
+        inclusion=None,
+        converged=converged,
+        centre=engine.centre,
+        spread=covariance.spread,
+        basis=covariance.basis.astype(np.float32),
+        intercept_variance=float(prior.variance[-1]),
+        source=source,
+        rho=prior.rho,
+    )
