@@ -9,11 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from neuroparc.core.graph import Graph
+from neuroparc.core.kernels import Modes
 from neuroparc.core.linalg import Downdated, Matrix
 from neuroparc.errors import ConvergenceWarning
 from neuroparc.models.ard import ARD, Ridge
 from neuroparc.models.engine import Engine
 from neuroparc.models.gaussian import Prior, Source
+from neuroparc.models.structured import SpikeSlab, StructuredARD
 from neuroparc.models.weights import Weights
 
 PRIORS = ("ard", "structured-ard", "spike-slab", "ridge")
@@ -42,7 +44,8 @@ def fit_linear(
     describes the correction in W = rho w + correction, so that W ~ N(rho m, rho^2 S + diag(relevance)).
     The search begins at the weights of `start`, but takes nothing from its prior.
     """
-    rule = _rule(prior, graph, X.shape[1])
+    if prior not in PRIORS:
+        raise ValueError(f"prior must be one of {', '.join(PRIORS)}, not {prior!r}")
     engine = _engine(X, y, n_classes, weight, offset)
     variance = (engine.power > 0) / (engine.power.sum() or 1)  # scores of unit variance
     intercept = _INTERCEPT_VARIANCE if source is None else 1.0
@@ -50,6 +53,7 @@ def fit_linear(
     engine.begin(first, first.mean if start is None else start.centred)
     engine.climb(3)
     engine.tune(Ridge(), 1)
+    rule = _rule(prior, graph, engine.prior.variance[:-1])
     settled = engine.tune(rule, max_rounds)
     variance = np.append(rule.relevance(engine.prior.variance[:-1]), engine.prior.variance[-1])
     engine.adopt(replace(engine.prior, variance=variance, shift=first.shift))
@@ -73,10 +77,14 @@ def refit_linear(
     return replace(_finish(engine, source, True), inclusion=weights.inclusion, hyperparameters=weights.hyperparameters)
 
 
-def _rule(prior: str, graph: Graph | None, d: int) -> Ridge:
-    if prior not in PRIORS:
-        raise ValueError(f"prior must be one of {', '.join(PRIORS)}, not {prior!r}")
-    return Ridge() if prior == "ridge" else ARD()
+def _rule(prior: str, graph: Graph | None, ridge: np.ndarray) -> Ridge:
+    """`ridge` has the variance that the evidence gives to all features together, or 0 for a constant one."""
+    if prior in ("ridge", "ard"):
+        return Ridge() if prior == "ridge" else ARD()
+    if graph is None or graph.n > len(ridge):
+        raise ValueError(f"the {prior} prior needs a graph of at most {len(ridge)} nodes")
+    rule = StructuredARD if prior == "structured-ard" else SpikeSlab
+    return rule(Modes.of(graph, len(ridge)), float(ridge.max()) or 1.0)
 
 
 def _engine(X: Matrix, y: np.ndarray, n_classes: int, weight: np.ndarray | None, offset: np.ndarray | None) -> Engine:
