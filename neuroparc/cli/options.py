@@ -45,7 +45,12 @@ _READING = (
         "--seed-axis", type=click.IntRange(0, 1), metavar="0|1", help="The seed's axis in a dconn where both hold it."
     ),
     click.option("--surface", type=PATH, metavar="GIFTI", help="The mesh of a seed on surface vertices."),
-    click.option("--target-atlas", type=PATH, metavar="IMG", help="Pool dense columns into this atlas's regions."),
+    click.option(
+        "--target-atlas",
+        type=PATH,
+        metavar="IMG",
+        help="Pool dense columns into this atlas's regions. In training, it also says which regions touch.",
+    ),
 )
 
 

@@ -21,12 +21,19 @@ _model_option = click.option(
     show_default=True,
     help="The classifier.",
 )
+_surface_option = click.option(
+    "--target-surface",
+    type=PATH,
+    multiple=True,
+    metavar="GIFTI",
+    help="A mesh of target vertices, for the structured priors. Repeat it for each hemisphere.",
+)
 
 
 def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """The options of `train`, which `evaluate` shares."""
     options: tuple[Any, ...] = _model_option, targets_option, label_names_option, label_threshold_option, side_option
-    for option in (reading_options, executor_options, *reversed(options)):
+    for option in (_surface_option, reading_options, executor_options, *reversed(options)):
         command = option(command)
     return command
 

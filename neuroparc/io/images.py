@@ -112,17 +112,23 @@ def gifti_structure(structure: str) -> str:
 
 def read_mesh(source: Source, structure: str | None = None) -> Mesh:
     """A GIFTI surface, which must not declare itself to be of another hemisphere than the CIFTI `structure`."""
+    mesh, declared = read_gifti(source)
+    if structure and declared.endswith(("Left", "Right")) and declared != gifti_structure(structure):
+        raise InputError(
+            f"{name_of(source)}: it is a mesh of {declared}, but the seed is in {gifti_structure(structure)}. "
+            "Give the mesh of the seed's own structure."
+        )
+    return mesh
+
+
+def read_gifti(source: Source) -> tuple[Mesh, str]:
+    """A GIFTI surface, and the structure that it declares itself to be of, if any."""
     with parsing(name_of(source), "a GIFTI surface", "Give a .surf.gii file, such as the midthickness surface."):
         image = source if isinstance(source, FileBasedImage) else nib.GiftiImage.from_filename(source)
         points, triangles = (image.get_arrays_from_intent(intent)[0] for intent in ("pointset", "triangle"))
         xyz, faces, declared = points.data, triangles.data, {**image.meta, **points.meta}.get(GIFTI_STRUCTURE, "")
-        if structure and declared.endswith(("Left", "Right")) and declared != gifti_structure(structure):
-            raise InputError(
-                f"{name_of(source)}: it is a mesh of {declared}, but the seed is in {gifti_structure(structure)}. "
-                "Give the mesh of the seed's own structure."
-            )
         if xyz.shape[1:] != (3,) or faces.shape[1:] != (3,) or not np.isfinite(xyz).all():
             raise ValueError("its vertices are not finite points in space")
         if not 0 <= faces.min() <= faces.max() < len(xyz):
             raise ValueError("its triangles use vertices that it lacks")
-        return Mesh(xyz.astype(np.float64), faces.astype(np.int64))
+        return Mesh(xyz.astype(np.float64), faces.astype(np.int64)), declared

@@ -1,6 +1,7 @@
 """Test a model on subjects that it did not see, beside simpler methods."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from neuroparc.data import Parcellation, Subject
 from neuroparc.decision import decide
 from neuroparc.errors import InputError
-from neuroparc.io.files import AnyPath
+from neuroparc.io.files import AnyPath, Source
 from neuroparc.metrics import centroid, dice, reliability
 from neuroparc.pipeline.baselines import atlas_of, classifier_of, generic_classifiers
 from neuroparc.pipeline.evaluation import OURS, Evaluation, Trial
@@ -35,6 +36,7 @@ def evaluate(
     label_names: AnyPath | None = None,
     label_threshold: float | None = None,
     side: str | None = None,
+    target_surface: Source | Sequence[Source] = (),
     jobs: int | None = None,
     scheduler: Any = None,
     **reading: Any,
@@ -43,7 +45,7 @@ def evaluate(
 
     Low-quality scans are scored where any has labels, else high-quality ones.
     """
-    recipe = recipe_of(cohort, model, label_names, side)
+    recipe = recipe_of(cohort, model, label_names, side, target_surface, reading.get("target_atlas"))
     read = partial(read_subjects, targets=targets, label_threshold=label_threshold, side=side, reading=reading)
     subjects = read(cohort, jobs=jobs, scheduler=scheduler)
     others = subjects if test is None else read(test, jobs=jobs, scheduler=scheduler)

@@ -1,7 +1,7 @@
 """Train a model on a cohort."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from os import PathLike
@@ -14,7 +14,7 @@ from neuroparc.core.graph import Graph
 from neuroparc.data import Label, Profiles, Scan, Subject, Targets
 from neuroparc.errors import InputError
 from neuroparc.io.cohort import Row, read_cohort, read_subject
-from neuroparc.io.files import AnyPath
+from neuroparc.io.files import AnyPath, Source
 from neuroparc.io.reading import Reading
 from neuroparc.io.tables import read_label_names, read_targets
 from neuroparc.labels import label_table
@@ -45,6 +45,8 @@ class Recipe:
     side: str | None = None
     source: str = "the cohort"  # how a message names it
     like: Model | None = None  # keep this model's labels and targets, so that the two can be compared
+    surfaces: tuple[Source, ...] = ()  # these two tell a structured prior which targets adjoin
+    target_atlas: Source | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in MODELS:
@@ -59,17 +61,27 @@ def train(
     label_names: AnyPath | None = None,
     label_threshold: float | None = None,
     side: str | None = None,
+    target_surface: Source | Sequence[Source] = (),
     jobs: int | None = None,
     scheduler: Any = None,
     **reading: Any,
 ) -> Model:
     """Learn from a cohort table, or from its rows as dicts of paths or nibabel images."""
-    recipe = recipe_of(cohort, model, label_names, side)
+    recipe = recipe_of(cohort, model, label_names, side, target_surface, reading.get("target_atlas"))
     return fit_model(read_subjects(cohort, targets, label_threshold, side, jobs, scheduler, reading), recipe)
 
 
-def recipe_of(cohort: Cohort, model: str, label_names: AnyPath | None, side: str | None) -> Recipe:
-    return Recipe(model, () if label_names is None else read_label_names(label_names), side, _name(cohort))
+def recipe_of(
+    cohort: Cohort,
+    model: str,
+    label_names: AnyPath | None,
+    side: str | None,
+    surfaces: Source | Sequence[Source] = (),
+    target_atlas: Source | None = None,
+) -> Recipe:
+    names = () if label_names is None else read_label_names(label_names)
+    surfaces = tuple(surfaces) if isinstance(surfaces, list | tuple) else (surfaces,) if surfaces else ()
+    return Recipe(model, names, side, _name(cohort), surfaces=surfaces, target_atlas=target_atlas)
 
 
 def read_subjects(
@@ -108,7 +120,7 @@ def fit_model(subjects: list[Subject], recipe: Recipe, qualities: tuple[str, ...
     subjects = [prepare(subject, targets, values) for subject in subjects]
     high, low = ([scan.profiles for s in subjects if (scan := getattr(s, quality))] for quality in ("high", "low"))
     references = {name: fit_reference(seen, side or None) for name, seen in (("high", high), ("low", low)) if seen}
-    method = Method(recipe.kind, len(values), len(targets), _graph(recipe.kind, high or low))
+    method = Method(recipe.kind, len(values), len(targets), _graph(recipe, high or low))
     trained = train_cohort(subjects, method, qualities)
     scorers = [classifier.scorer for classifier in trained.classifiers.values()]
     summary = {
@@ -197,9 +209,9 @@ def prepare(subject: Subject, targets: Targets, values: np.ndarray) -> Subject:
     return replace(subject, high=subject.high and convert(subject.high), low=subject.low and convert(subject.low))
 
 
-def _graph(kind: str, scans: list[Profiles]) -> Graph | None:
-    if kind not in ("structured-ard", "spike-slab"):
+def _graph(recipe: Recipe, scans: list[Profiles]) -> Graph | None:
+    if recipe.kind not in ("structured-ard", "spike-slab"):
         return None
-    from neuroparc.core.target_graph import target_graph
+    from neuroparc.pipeline.neighbours import cohort_graph
 
-    return target_graph(scans[0].targets, scans[0].values)
+    return cohort_graph(scans, recipe.surfaces, recipe.target_atlas)
