@@ -6,20 +6,23 @@ from scipy import sparse
 from neuroparc.core.graph import Graph
 from neuroparc.core.graph_edges import graph_of_pairs
 from neuroparc.core.linalg import Matrix, orthonormal
+from neuroparc.core.moments import column_moments
 
 NEAREST = 6  # as many neighbours as a region on a sheet has on average
-_EXACT_PRODUCTS = 2e11  # multiplications, a few seconds' worth; larger problems keep only leading directions
+_EXACT_PRODUCTS = 1e11  # multiplications, a few seconds' worth; larger problems keep only leading directions
 _DIRECTIONS = 256
 _BLOCK = 1 << 22  # correlations at a time
 
 
-def coactivation_graph(values: Matrix, nearest: int = NEAREST, among: np.ndarray | None = None) -> Graph:
+def coactivation_graph(
+    values: Matrix, nearest: int = NEAREST, *, weight: np.ndarray | None = None, among: np.ndarray | None = None
+) -> Graph:
     """Join each column of (n, d) `values`, or each of `among`, to those with the largest absolute correlation r.
 
     An edge's length is sqrt(2 - 2 |r|), the distance between the standardised columns. A constant column stays alone.
     """
-    d = values.shape[1]
-    varying, unit = _standardised(values)
+    values, (n, d) = sparse.csr_array(values) if sparse.issparse(values) else values, values.shape
+    varying, unit = _standardised(values, np.ones(n) if weight is None else weight)
     asked = np.arange(len(varying)) if among is None else np.flatnonzero(np.isin(varying, among))
     if (nearest := min(nearest, len(varying) - 1)) < 1 or not len(asked):
         return Graph(d, np.empty((0, 2), np.intp), np.empty(0))
@@ -34,20 +37,16 @@ def coactivation_graph(values: Matrix, nearest: int = NEAREST, among: np.ndarray
     return graph_of_pairs(d, varying[pairs], np.sqrt(2 - 2 * np.vstack(strengths).ravel().astype(float).clip(max=1)))
 
 
-def _standardised(values: Matrix) -> tuple[np.ndarray, np.ndarray]:
+def _standardised(values: Matrix, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The columns that vary, and a row for each such that products of rows are correlations."""
-    values = sparse.csr_array(values) if sparse.issparse(values) else values
-    low, high = (sparse.coo_array(extreme(axis=0)).toarray().astype(float) for extreme in (values.min, values.max))
-    varying = np.flatnonzero(high > low)
-    X, (n, d) = values[:, varying] * (1 / (high - low)[varying]), (values.shape[0], len(varying))
-    exact, mean = n * d * d <= _EXACT_PRODUCTS or min(n, d) <= _DIRECTIONS, X.mean(axis=0)
-    if isinstance(X, np.ndarray) or exact:
-        X, mean = (X if isinstance(X, np.ndarray) else X.toarray()) - mean, np.zeros(d)
-    scale = 1 / np.sqrt(np.maximum((X * X).sum(axis=0) - n * mean**2, np.finfo(float).eps))[:, None]
-    if exact:
-        return varying, (X.T * scale).astype(np.float32, order="C")
+    mean, deviation = column_moments(values, weight)
+    varying, root = np.flatnonzero(deviation), np.sqrt(weight / weight.sum())[:, None]
+    X, mean, scale = values[:, varying], mean[varying], 1 / deviation[varying, None]
+    n, d = X.shape
+    if n * d * d <= _EXACT_PRODUCTS or min(n, d) <= _DIRECTIONS:
+        return varying, (((X if isinstance(X, np.ndarray) else X.toarray()) - mean) * root).T * scale
     unit = np.random.default_rng(0).standard_normal((d, _DIRECTIONS))
     for _ in range(2):  # subspace iteration (Halko, Martinsson and Tropp, 2011)
-        basis = orthonormal(X @ (unit * scale) - mean @ (unit * scale))
+        basis = root * orthonormal(root * (X @ (unit * scale) - mean @ (unit * scale)))
         unit = (X.T @ basis - np.outer(mean, basis.sum(axis=0))) * scale
     return varying, (unit / np.linalg.norm(unit, axis=1, keepdims=True)).astype(np.float32)
