@@ -38,6 +38,13 @@ class Ridge:
     """One variance for all features, chosen by the evidence. Every other prior overrides `update`."""
 
     inclusion: np.ndarray | None = None
+    first_variance = 1.0  # of the scores, where the search begins
+    averages = False  # whether the likelihood is averaged over the posterior while the prior is tuned
+
+    @property
+    def settled(self) -> bool:
+        """Whether the rule's own hyperparameters have stopped moving."""
+        return True
 
     def update(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
         """The next variance and shift."""

@@ -53,7 +53,7 @@ class Engine:
             weight.astype(X.dtype)[:, None],
             0.0 if offset is None else np.asfortranarray(offset, X.dtype),
         )
-        self._in_use = np.inf
+        self._in_use, self._kappa = np.inf, 1.0
 
     def begin(self, prior: Prior, W: np.ndarray) -> None:
         self.prior, self._z = prior, prior.project(np.zeros_like(W))
@@ -67,11 +67,26 @@ class Engine:
                 gaussian = self.gaussian()
                 freedom = self.prior.variance @ gaussian.precision.sum(axis=1)
                 self.adopt(self._updated(rule, gaussian))
-            self.climb(1)
+            if rule.averages:
+                self.soften(1)
+            else:
+                self.climb(1)
             step = (self.local.W - before.W) @ before.axes
-            if np.vdot(step, before.curve(step)) < _SETTLED * max(freedom, 1):
+            if np.vdot(step, before.curve(step)) < _SETTLED * max(freedom, 1) and rule.settled:
                 return True
         return False
+
+    def soften(self, steps: int) -> None:
+        """Climb the likelihood averaged over the scores' mean posterior variance, not taken at their mode."""
+        for _ in range(steps):
+            freedom = self.prior.variance @ self.gaussian().precision.sum(axis=1)
+            variance = 2 * freedom / np.square(self.local.root[:, -1]).sum()
+            self.set_kappa(float(1 + np.pi / 8 * variance) ** -0.5)
+            self.climb(1)
+
+    def set_kappa(self, kappa: float) -> None:
+        self._kappa, self._likelihood = kappa, replace(self._likelihood, kappa=kappa)
+        self._expand(self.local.W)
 
     def adopt(self, prior: Prior) -> None:
         """Change the prior, and z so that each feature's own term stays as it is unless its variance shrinks."""
@@ -113,7 +128,7 @@ class Engine:
             used |= source.covariance.spread[:-1] > 0
         if used.sum() < 0.7 * self._in_use:  # enough is pruned to repay a copy of the rest
             self._in_use = used.sum()
-            self._likelihood = Likelihood(Design(self._X, self.centre, used), *self._labels)
+            self._likelihood = Likelihood(Design(self._X, self.centre, used), *self._labels, self._kappa)
         self.local = self._likelihood.expand(W)
         self._seen: np.ndarray | float = 0.0
         if source is not None:

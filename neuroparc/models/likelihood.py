@@ -34,33 +34,38 @@ class Quadratic:
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """Σ_i weight_i log softmax(x_i W + offset_i)[y_i]."""
+    """Σ_i weight_i log softmax(κ (x_i W + offset_i))[y_i] / κ.
+
+    With κ = (1 + π v / 8)^-1/2, its slope and curvature are close to the plain likelihood's (κ = 1) averaged over
+    scores of variance v.
+    """
 
     design: Design
     truth: np.ndarray  # (n, K) one-hot
     weight: np.ndarray  # (n, 1)
     offset: np.ndarray | float  # (n, K)
+    kappa: float = 1.0
 
     def evaluate(self, W: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The value, its gradient and the (n, K) probabilities."""
-        log_p = log_softmax(self.design.dot(W) + self.offset)
+        log_p = log_softmax(self.kappa * (self.design.dot(W) + self.offset))
         p = np.exp(np.maximum(log_p, _CERTAIN))
         gradient = self.design.transposed_dot(self.weight * (self.truth - p))
         value = np.sum(self.weight * self.truth * log_p, dtype=float)
-        return float(value), gradient - gradient.mean(axis=1, keepdims=True), p
+        return float(value) / self.kappa, gradient - gradient.mean(axis=1, keepdims=True), p
 
     def curve(self, p: np.ndarray, step: np.ndarray) -> np.ndarray:
         """The exact negative Hessian, where the probabilities are p, times a (d + 1, K) step."""
         change = self.design.dot(step)
         change -= (p * change).sum(axis=1, keepdims=True)
-        return self.design.transposed_dot(self.weight * p * change)
+        return self.design.transposed_dot(self.kappa * self.weight * p * change)
 
     def expand(self, W: np.ndarray) -> Quadratic:
         _, gradient, p = self.evaluate(W)
         p = p.astype(float)
         p /= p.sum(axis=1, keepdims=True)
         weighted, contrasts = self.weight * p, helmert(p.shape[1])
-        curvature = self.weight[:, 0] * np.maximum((p * (1 - p)).sum(axis=1), _FLAT)
+        curvature = self.kappa * self.weight[:, 0] * np.maximum((p * (1 - p)).sum(axis=1), _FLAT)
         gains, axes = np.linalg.eigh(contrasts @ (np.diag(weighted.sum(axis=0)) - weighted.T @ p) @ contrasts.T)
         gains = np.maximum(gains, _FLAT)
         rows = curvature.sum() ** 2 / (curvature @ curvature)

@@ -44,17 +44,20 @@ def fit_linear(
     describes the correction in W = rho w + correction, so that W ~ N(rho m, rho^2 S + diag(relevance)).
     The search begins at the weights of `start`, but takes nothing from its prior.
     """
-    if prior not in PRIORS:
-        raise ValueError(f"prior must be one of {', '.join(PRIORS)}, not {prior!r}")
     engine = _engine(X, y, n_classes, weight, offset)
-    variance = (engine.power > 0) / (engine.power.sum() or 1)  # scores of unit variance
+    unit = 1 / (engine.power.sum() or 1)  # the variance of each weight that gives scores of unit variance
+    rule = _rule(prior, graph, X.shape[1], unit)
     intercept = _INTERCEPT_VARIANCE if source is None else 1.0
-    first = _prior(np.append(variance, intercept), n_classes, source, 1.0)
+    first = _prior(np.append((engine.power > 0) * unit * rule.first_variance, intercept), n_classes, source, 1.0)
     engine.begin(first, first.mean if start is None else start.centred)
     engine.climb(3)
-    engine.tune(Ridge(), 1)
-    rule = _rule(prior, graph, engine.prior.variance[:-1])
+    if rule.averages:
+        engine.soften(3)
+    else:
+        engine.tune(Ridge(), 1)
     settled = engine.tune(rule, max_rounds)
+    if rule.averages:
+        engine.set_kappa(1.0)
     variance = np.append(rule.relevance(engine.prior.variance[:-1]), engine.prior.variance[-1])
     engine.adopt(replace(engine.prior, variance=variance, shift=first.shift))
     return replace(_finish(engine, source, settled), inclusion=rule.inclusion, hyperparameters=rule.hyperparameters())
@@ -77,14 +80,14 @@ def refit_linear(
     return replace(_finish(engine, source, True), inclusion=weights.inclusion, hyperparameters=weights.hyperparameters)
 
 
-def _rule(prior: str, graph: Graph | None, ridge: np.ndarray) -> Ridge:
-    """`ridge` has the variance that the evidence gives to all features together, or 0 for a constant one."""
+def _rule(prior: str, graph: Graph | None, d: int, unit: float) -> Ridge:
+    if prior not in PRIORS:
+        raise ValueError(f"prior must be one of {', '.join(PRIORS)}, not {prior!r}")
     if prior in ("ridge", "ard"):
         return Ridge() if prior == "ridge" else ARD()
-    if graph is None or graph.n > len(ridge):
-        raise ValueError(f"the {prior} prior needs a graph of at most {len(ridge)} nodes")
-    rule = StructuredARD if prior == "structured-ard" else SpikeSlab
-    return rule(Modes.of(graph, len(ridge)), float(ridge.max()) or 1.0)
+    if graph is None or graph.n > d:
+        raise ValueError(f"the {prior} prior needs a graph of at most {d} nodes")
+    return (StructuredARD if prior == "structured-ard" else SpikeSlab)(Modes.of(graph, d), unit)
 
 
 def _engine(X: Matrix, y: np.ndarray, n_classes: int, weight: np.ndarray | None, offset: np.ndarray | None) -> Engine:
