@@ -14,11 +14,11 @@ from neuroparc.core.kernels import Modes
 
 # Cavity means and variances (d,) -> the log of each feature's likelihood averaged over its cavity, and that log's
 # slope and negative curvature in the mean.
-Tilt = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
+Tilt = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, ...]]
 
 _DAMPING = 0.5
 _MEAN_DEVIATION = 5.0
-_FIRST_RANGE = 8.0  # edges
+_FIRST_RANGE = 7.0  # edges
 _LOG_DEVIATION = 0.7  # of the priors on scale and range, around their first values
 _TRIAL = 0.2  # a trial changes the log of one of them by this
 

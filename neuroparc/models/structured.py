@@ -1,81 +1,100 @@
 """Priors under which neighbouring features are relevant together, whatever the signs of their weights.
 
 Both make a weight a mixture of Gaussians, w ~ N(0, v), where the chances of each v follow a Gaussian process θ over
-the graph. Expectation propagation gives the engine the Gaussian that acts most like that mixture.
+the graph. A learned share of the features ignores θ, so that a lone one can matter where its neighbours do not.
+Expectation propagation gives the engine the Gaussian that acts most like that mixture.
 """
 
-from abc import ABC, abstractmethod
 from functools import partial
 
 import numpy as np
 from scipy import special
 
 from neuroparc.core.kernels import Modes
-from neuroparc.core.softmax import softmax
 from neuroparc.models.ard import Evidence, Ridge
 from neuroparc.models.relevance_field import RelevanceField
 
 _DAMPING = 0.5
 _WIDEST_SITE = 0.9  # a site may be this share of the way to flat; matching an in-between weight would want more
-_LOGISTIC_VARIANCE = 8 / np.pi  # of the normal whose distribution function is close to the logistic one
-_WARM_UP = 4  # updates before the hyperparameters move
+_FIRST_LONE = 0.02
+_FIRST_SLAB = 10.0  # times the mean variance, since about a tenth of the features start out included
+_WARM_UP, _FEWEST_UPDATES = 4, 40  # updates before the hyperparameters move, and before they count as settled
 
 
-class Structured(Ridge, ABC):
-    """The part that both priors share. `learn=False` holds the hyperparameters at their first values."""
+class Structured(Ridge):
+    """v = size * levels[g], where g is the interval between `cuts` that holds θ plus independent noise."""
 
-    def __init__(self, modes: Modes, unit: float, mean: float, scale: float, learn: bool = True) -> None:
-        self.unit, self.field = unit, RelevanceField(modes, mean, scale)
-        self._learn, self._updates = learn, 0
+    averages, first_variance = True, 12.0
+    levels: np.ndarray  # (g,)
+    cuts: np.ndarray  # (g - 1,)
+    noise: float  # the variance of that noise
+    lone_chances: np.ndarray  # (g,) for a feature that ignores θ
+    first_field: tuple[float, float]  # θ's mean and scale
+
+    def __init__(self, modes: Modes, unit: float) -> None:
+        self.field, self.lone = RelevanceField(modes, *self.first_field), _FIRST_LONE
+        self.size = self._first_size = _FIRST_SLAB * self.first_variance * unit
+        self._updates = 0
 
     @property
-    @abstractmethod
-    def variances(self) -> np.ndarray:
-        """(g,) the values of v."""
-
-    @abstractmethod
-    def chances(self, mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """(d, g) log chance of each v under these cavities of θ, and its first two derivatives in their mean."""
-
-    @abstractmethod
-    def adapt(self, log_likelihood: np.ndarray, posterior: np.ndarray, evidence: Evidence) -> None:
-        """Move the hyperparameter that is not the field's."""
+    def settled(self) -> bool:
+        return self._updates >= _FEWEST_UPDATES
 
     def update(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
-        s, q = evidence.cavity
-        shrink = self.variances[:, None] / (1 + self.variances[:, None] * s[:, None])  # (d, g, K - 1)
-        log_likelihood = (shrink * q[:, None] ** 2 - np.log1p(self.variances[:, None] * s[:, None])).sum(axis=2) / 2
-        tilt = partial(self._tilt, log_likelihood)
+        (s, q), v = evidence.cavity, self.size * self.levels[:, None]
+        shrink = v / (1 + v * s[:, None])  # (d, g, K - 1): given v, a weight is N(shrink q, shrink)
+        log_likelihood = (shrink * q[:, None] ** 2 - np.log1p(v * s[:, None])).sum(axis=2) / 2
+        likelihood = np.exp(np.maximum(log_likelihood - log_likelihood.max(axis=1, keepdims=True), -200))
+        tilt = partial(self._tilt, likelihood)
         self.field.propagate(tilt)
         self._updates += 1
-        if adapting := self._learn and self._updates > _WARM_UP:
-            self.field.adapt(tilt)
-        self.posterior = softmax(self.chances(*self.field.cavities)[0] + log_likelihood)
+        chance = self._chances(*self.field.cavities)[0]
+        self.posterior = likelihood * ((1 - self.lone) * chance + self.lone * self.lone_chances)
+        self.posterior /= self.posterior.sum(axis=1, keepdims=True)
+        if self._updates > _WARM_UP:
+            self.adapt(likelihood, chance, shrink, s, q)
+
         first, second = (np.einsum("dg,dgk->dk", self.posterior, shrink**power) for power in (1, 2))
-        mean, spread = first * q, first + (second - first**2) * q**2
         self._same_mean = _site_variance(first, s, 1 - 1e-6)
-        variance = _site_variance(spread, s, _WIDEST_SITE)
-        variance = np.where(evidence.precision.any(axis=1), variance, 0)
+        variance = _site_variance(first + (second - first**2) * q**2, s, _WIDEST_SITE) * (evidence.variance > 0)
         variance = evidence.variance + _DAMPING * (variance - evidence.variance)
         now = evidence.shift + evidence.variance[:, None] * evidence.pull
-        mean = now + _DAMPING * (mean - now)
-        if adapting:
-            self.adapt(log_likelihood, self.posterior, evidence)
+        mean = now + _DAMPING * (first * q - now)
         return variance, mean - variance[:, None] * (q - s * mean)
+
+    def adapt(self, likelihood: np.ndarray, chance: np.ndarray, shrink: np.ndarray, s: np.ndarray, q: np.ndarray) -> None:
+        """Move the field's scale or range, the share of lone features, and the size of the weights."""
+        self.field.adapt(partial(self._tilt, likelihood))
+        alone, together = likelihood @ self.lone_chances, (likelihood * chance).sum(axis=1)
+        for _ in range(3):  # expectation-maximisation, with one imagined feature of each kind
+            lone = self.lone * alone / (self.lone * alone + (1 - self.lone) * together)
+            self.lone = float((lone.sum() + _LONE_PRIOR) / (len(lone) + 2))
+        # MacKay's update, with one imagined weight of the first size for when none is in use.
+        fit = np.einsum("dg,dgk->g", self.posterior, np.square(shrink * q[:, None])) / np.maximum(self.levels, 1e-12)
+        freedom = np.einsum("dg,dgk,dk->", self.posterior, shrink, s)
+        self.size *= float(np.clip((fit.sum() + self._first_size) / (freedom + 1) / self.size, 0.5, 2) ** _DAMPING)
 
     def relevance(self, variance: np.ndarray) -> np.ndarray:
         return np.where(variance > 0, self._same_mean, 0)
 
-    def _tilt(
-        self, log_likelihood: np.ndarray, mean: np.ndarray, variance: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        log_chance, slope, bend = self.chances(mean, variance)
-        joint = log_chance + log_likelihood
-        top = joint.max(axis=1, keepdims=True)
-        mass = np.exp(joint - top)
-        total = mass.sum(axis=1)
-        first = (mass * slope).sum(axis=1) / total
-        return top[:, 0] + np.log(total), first, first**2 - (mass * (bend + slope**2)).sum(axis=1) / total
+    def hyperparameters(self) -> dict[str, float]:
+        return self.field.hyperparameters() | {"lone": self.lone, "size": self.size}
+
+    def _chances(self, mean: np.ndarray, variance: np.ndarray) -> list[np.ndarray]:
+        """(d, g) chance of each level when θ ~ N(mean, variance), and its first two derivatives in the mean."""
+        deviation = np.sqrt(variance + self.noise)[:, None]
+        z = (self.cuts - mean[:, None]) / deviation
+        slope = -np.exp(-np.minimum(z**2, 400) / 2) / np.sqrt(2 * np.pi) / deviation
+        below = (special.ndtr(z), 1), (slope, 0), (slope * z / deviation, 0)
+        return [np.diff(part, prepend=0, append=end) for part, end in below]
+
+    def _tilt(self, likelihood: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, ...]:
+        total, first, second = ((1 - self.lone) * (likelihood * c).sum(axis=1) for c in self._chances(mean, variance))
+        total += self.lone * likelihood @ self.lone_chances + 1e-300
+        return np.log(total), first / total, (first / total) ** 2 - second / total
+
+
+_LONE_PRIOR = 1.0
 
 
 def _site_variance(posterior_variance: np.ndarray, s: np.ndarray, widest: float) -> np.ndarray:
@@ -84,73 +103,21 @@ def _site_variance(posterior_variance: np.ndarray, s: np.ndarray, widest: float)
 
 
 class SpikeSlab(Structured):
-    """v is the slab's variance with probability σ(θ), and else 0."""
+    """A weight is drawn from the slab with probability σ(θ), taken as Φ(θ sqrt(π / 8)), and is else 0."""
 
-    def __init__(self, modes: Modes, unit: float, learn: bool = True) -> None:
-        super().__init__(modes, unit, mean=-4.0, scale=3.5, learn=learn)
-        self.slab = 10 * unit
-
-    @property
-    def variances(self) -> np.ndarray:
-        return np.array([0, self.slab])
-
-    def chances(self, mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        rate = np.array([-1, 1]) / np.sqrt(_LOGISTIC_VARIANCE + variance)[:, None]
-        z = rate * mean[:, None]
-        log_chance = special.log_ndtr(z)
-        hazard = np.exp(-(z**2) / 2 - log_chance) / np.sqrt(2 * np.pi)
-        return log_chance, rate * hazard, -(rate**2) * hazard * (z + hazard)
-
-    def adapt(self, log_likelihood: np.ndarray, posterior: np.ndarray, evidence: Evidence) -> None:
-        (s, q), included = evidence.cavity, posterior[:, 1]
-        # MacKay's update over the included weights, and one more of the first size, for when there are none.
-        fit = included @ np.square(q * self.slab / (1 + self.slab * s)).sum(axis=1) + 10 * self.unit
-        freedom = included @ (self.slab * s / (1 + self.slab * s)).sum(axis=1) + 1
-        self.slab *= np.clip(fit / freedom / self.slab, 0.5, 2) ** _DAMPING
+    levels, cuts, noise, lone_chances = np.array([0.0, 1.0]), np.zeros(1), 8 / np.pi, np.array([0.0, 1.0])
+    first_field = -17.0, 12.0
 
     def update(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
         sites = super().update(evidence)
         self.inclusion = self.posterior[:, 1]
         return sites
 
-    def hyperparameters(self) -> dict[str, float]:
-        return self.field.hyperparameters() | {"slab_variance": float(self.slab)}
-
 
 class StructuredARD(Structured):
-    """log v = θ + an independent part, which lets a lone feature matter where its neighbours do not.
+    """log v = log size + θ, on a grid whose ends hold all that lies beyond them."""
 
-    log v takes the values of a grid, whose ends hold all that lies beyond them.
-    """
-
-    _GRID = np.arange(-4.5, 8, 1.5)  # around the log of the variance that a ridge would give to all
-
-    def __init__(self, modes: Modes, unit: float, learn: bool = True) -> None:
-        super().__init__(modes, unit, mean=-2.5, scale=2.5, learn=learn)
-        self.independent, self._heading = 1.5, 1
-
-    @property
-    def variances(self) -> np.ndarray:
-        return self.unit * np.exp(self._GRID)
-
-    def chances(self, mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        deviation = np.sqrt(variance + self.independent**2)[:, None]
-        z = ((self._GRID[1:] + self._GRID[:-1]) / 2 - mean[:, None]) / deviation
-        density = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
-        chance = np.diff(special.ndtr(z), prepend=0, append=1) + 1e-12
-        slope, curve = (-np.diff(part, prepend=0, append=0) / chance for part in (density, z * density))
-        return np.log(chance), slope / deviation, (curve - slope**2) / deviation**2
-
-    def adapt(self, log_likelihood: np.ndarray, posterior: np.ndarray, evidence: Evidence) -> None:
-        def merit() -> float:
-            log_z, slope, _ = self._tilt(log_likelihood, *self.field.cavities)
-            return log_z.sum() + slope.sum() ** 2 / (2 * slope @ slope + 1e-12) - np.log(self.independent / 1.5) ** 2
-
-        before, kept = merit(), self.independent
-        self.independent *= np.exp(0.15 * self._heading)
-        if merit() <= before:
-            self.independent, self._heading = kept, -self._heading
-
-    def hyperparameters(self) -> dict[str, float]:
-        field = self.field.hyperparameters()
-        return field | {"mean": field["mean"] + float(np.log(self.unit)), "independent": float(self.independent)}
+    _LOGS = np.arange(-7.5, 2, 1.5)
+    levels, cuts, noise = np.exp(_LOGS), _LOGS[1:] - 0.75, 0.5
+    lone_chances = np.array([0, 0, 0, 0, 0.25, 0.5, 0.25])
+    first_field = -9.5, 6.0
