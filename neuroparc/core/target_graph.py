@@ -36,7 +36,7 @@ def target_graph(
     if targets.sites is not None:
         graph, xyz = site_graph(targets.sites, meshes or {}, neighbours)
     elif atlas is not None:
-        graph, xyz = region_graph(*site_graph(atlas[0], meshes or {}, 6), atlas[1], d)
+        graph, xyz = region_graph(atlas[0], meshes or {}, atlas[1], d)
     else:
         xyz = np.full((d, 3), np.nan) if targets.xyz is None else targets.xyz
         graph = centre_graph(xyz)
@@ -62,16 +62,17 @@ def site_graph(sites: Sites, meshes: Mapping[str, Mesh], neighbours: int) -> tup
     return _union(len(xyz), [Graph(len(xyz), here[part.edges], part.lengths) for here, part in parts]), xyz
 
 
-def region_graph(sites: Graph, xyz: np.ndarray, region: np.ndarray, n: int) -> tuple[Graph, np.ndarray]:
+def region_graph(sites: Sites, meshes: Mapping[str, Mesh], region: np.ndarray, n: int) -> tuple[Graph, np.ndarray]:
     """Join regions 0 to n - 1 that touch, and one that touches none to the nearest; also give their centres.
 
     `region` is -1 for a site in none. Lengths are between centres, which are NaN for a region without a site.
     """
+    adjoining, xyz = site_graph(sites, meshes, 6)
     (inside,) = np.nonzero((region >= 0) & ~np.isnan(xyz).any(axis=1))
     member = sparse.csr_array((np.ones(len(inside)), (region[inside], inside)), shape=(n, len(region)))
     sizes = member.sum(axis=1)
     centres = member @ xyz / np.where(sizes > 0, sizes, np.nan)[:, None]
-    pairs = region[sites.edges]
+    pairs = region[adjoining.edges]
     pairs = pairs[(pairs.min(axis=1) >= 0) & (pairs[:, 0] != pairs[:, 1])]
     near = _nearest_pairs(centres, NEAREST)
     return _between(centres, np.vstack([pairs, near[~np.isin(near[:, 0], pairs)]])), centres

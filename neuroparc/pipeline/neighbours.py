@@ -31,7 +31,7 @@ def cohort_graph(scans: list[Profiles], surfaces: Sequence[Source], atlas: Sourc
     """The scans have the same columns."""
     targets = scans[0].targets
     regions = None if atlas is None or targets.sites is not None else _regions(atlas, targets)
-    meshes = _meshes(surfaces, regions[0] if regions else targets.sites)
+    meshes = read_meshes(surfaces, regions[0] if regions else targets.sites)
 
     def values() -> np.ndarray:
         log.info("Joining targets of unknown position by co-activation")
@@ -62,7 +62,7 @@ def _regions(atlas: Source, targets: Targets) -> tuple[Sites, np.ndarray]:
     return sites, np.where(values > 0, columns[present.searchsorted(values)], -1)
 
 
-def _meshes(surfaces: Sequence[Source], sites: Sites | None) -> dict[str, Mesh]:
+def read_meshes(surfaces: Sequence[Source], sites: Sites | None) -> dict[str, Mesh]:
     """Each mesh's CIFTI structure, from its metadata, else from its number of vertices and its file's name."""
     sizes, meshes = sites.surface_sizes if sites else {}, {}
     for source in surfaces:
