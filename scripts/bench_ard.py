@@ -8,6 +8,7 @@ more than two classes are fitted one against the rest, as both packages do.
 """
 
 import argparse
+import multiprocessing
 import time
 import warnings
 from importlib.util import find_spec
@@ -103,8 +104,9 @@ def lasso(jobs):
     return LogisticRegressionCV(Cs=5, cv=3, n_jobs=jobs, random_state=0, **options)
 
 
-def measure(model, train, test, clock):
-    times = []
+def measure(model, problem, seed, clock):
+    warnings.simplefilter("ignore")  # saga runs out of iterations at the weakest penalties
+    (train, test), times = simulate(*PROBLEMS[problem], seed), []
     while len(times) < 5 and sum(times) < REPEAT_SECONDS:
         start = clock()
         model.fit(*train)
@@ -112,32 +114,47 @@ def measure(model, train, test, clock):
     return min(times), model.score(*test)
 
 
+def mean_over_seeds(model, problem, args):
+    """Seconds and accuracy, or None if an RVM passes the limit. Only a separate process can be stopped in C++."""
+    clock = time.process_time if args.cpu else time.perf_counter
+    if not isinstance(model, OneVsRestClassifier):
+        return np.mean([measure(model, problem, i, clock) for i in range(args.seeds)], axis=0)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(measure, (model, "small", 0, clock))  # imports
+        try:
+            runs = [pool.apply_async(measure, (model, problem, i, clock)).get(args.limit) for i in range(args.seeds)]
+        except multiprocessing.TimeoutError:
+            return None
+    return np.mean(runs, axis=0)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
     parser.add_argument("--methods", nargs="*", choices=["lasso", "fastrvm", "sklearn-rvm"])
     parser.add_argument("--seeds", type=int, default=3, help="data sets for each problem")
+    parser.add_argument("--limit", type=float, default=30, help="seconds after which an RVM is stopped")
     parser.add_argument("--cpu", action="store_true", help="processor time and one job, for a busy machine")
     args = parser.parse_args()
-    warnings.simplefilter("ignore")  # saga runs out of iterations at the weakest penalties
     rivals = {"lasso": lasso(1 if args.cpu else 2)}
     for name, solver in (("fastrvm", solve_fastrvm), ("sklearn-rvm", solve_sklearn_rvm)):
         if find_spec(name.replace("-", "_")):
             rivals[name] = OneVsRestClassifier(BasisRVM(solver))
     models = {"ard": ARDClassifier()} | {k: v for k, v in rivals.items() if args.methods is None or k in args.methods}
-    clock = time.process_time if args.cpu else time.perf_counter
     print(f"{'problem':9}{'rows x columns':>16}  {'method':12}{'seconds':>9}{'over ard':>10}{'accuracy':>10}")
     for problem in args.problems:
         n, d, *_ = PROBLEMS[problem]
-        data = [simulate(*PROBLEMS[problem], seed) for seed in range(args.seeds)]
         for name, model in models.items():
             if name == "sklearn-rvm" and n > MOST_EM_ROWS:
                 continue
-            seconds, accuracy = np.mean([measure(model, *split, clock) for split in data], axis=0)
+            print(f"{problem:9}{f'{n} x {d}':>16}  {name:12}", end="")
+            if (result := mean_over_seeds(model, problem, args)) is None:
+                print(f"  stopped after {args.limit:g} s", flush=True)
+                continue
+            seconds, accuracy = result
             if name == "ard":
                 ours = seconds
-            row = f"{problem:9}{f'{n} x {d}':>16}  {name:12}{seconds:9.4f}{seconds / ours:10.1f}{accuracy:10.3f}"
-            print(row, flush=True)
+            print(f"{seconds:9.4f}{seconds / ours:10.1f}{accuracy:10.3f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_scalar
+from sklearn.utils import Tags, check_scalar, gen_batches
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
@@ -24,6 +25,7 @@ from neuroparc.models.linear import MAX_ROUNDS, fit_linear
 from neuroparc.models.weights import Weights, scores
 
 _FORMAT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+_LARGE = 1 << 17  # values: from here on, products with X are most of a fit, and single precision halves them
 _STRUCTURED = ("structured-ard", "spike-slab")
 
 
@@ -45,11 +47,12 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         if not weight.all():
             rows, labels, weight = rows[weight > 0], labels[weight > 0], weight[weight > 0]
         self.prior_, graph, source = self._settings()
-        self.scale_ = self._scale(column_moments(rows, weight)[1])
-        rows = self._scaled(rows)
+        mean, deviation = column_moments(rows, weight)
+        self.scale_ = self._scale(deviation)
+        rows, shift = self._design(rows, mean, deviation > 0)
         neighbours = _neighbours(graph, rows, weight) if self.prior_ in _STRUCTURED else None
         self.graph_ = None if neighbours is None else neighbours.adjacency(neighbours.lengths**-2.0)
-        self.weights_ = fit_linear(
+        fitted = fit_linear(
             rows,
             self.classes_.searchsorted(labels),
             len(self.classes_),
@@ -59,6 +62,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             source=source,
             max_rounds=self.max_rounds,
         )
+        self.weights_ = replace(fitted, centre=fitted.centre + shift, intercept=fitted.intercept - shift @ fitted.mean)
         self.coef_ = (self._contrasted(self.weights_.mean) / self.scale_[:, None]).T
         self.intercept_ = self._contrasted(self.weights_.intercept)
         self.relevance_, self.hyperparameters_ = self.weights_.relevance, self.weights_.hyperparameters
@@ -106,6 +110,15 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def _scale(self, deviations: np.ndarray) -> np.ndarray:
         return np.where(deviations > 0, deviations, 1)
+
+    def _design(self, rows: Matrix, mean: np.ndarray, varying: np.ndarray) -> tuple[Matrix, np.ndarray]:
+        """The scaled rows less a shift, and that shift. Centred, a large matrix loses nothing in single precision."""
+        if not isinstance(rows, np.ndarray) or rows.size < _LARGE:
+            return self._scaled(rows), np.zeros_like(mean)
+        design, factor = np.empty(rows.shape, np.float32), varying / self.scale_
+        for block in gen_batches(len(rows), max(1, _LARGE // rows.shape[1])):
+            design[block] = (rows[block] - mean) * factor
+        return design, mean / self.scale_
 
     def _scaled(self, rows: Any) -> Matrix:
         factor = (1 / self.scale_).astype(rows.dtype)

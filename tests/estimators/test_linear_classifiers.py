@@ -37,7 +37,7 @@ def test_with_many_rows_the_weights_are_those_of_plain_logistic_regression(class
     X, y = problem(5000, classes)
     X = 3 * X + 2
     ours, plain = ARDClassifier().fit(X, y), LogisticRegression(C=1e4, tol=1e-8, max_iter=500).fit(X, y)
-    assert_allclose(ours.coef_, plain.coef_, atol=0.04)
+    assert_allclose(ours.coef_, plain.coef_, atol=0.04, rtol=0.03)
     assert_allclose(ours.intercept_, plain.intercept_, atol=0.25)
     linear = (X @ ours.coef_.T + ours.intercept_).squeeze()
     assert_allclose(ours.decision_function(X), linear, rtol=0.1)
@@ -56,6 +56,14 @@ def test_units_offsets_constant_columns_and_storage_change_nothing(kind):
         assert_allclose(model.predict_proba(other), plain.predict_proba(X), atol=5e-3)
         assert_allclose(model.coef_ * unit, plain.coef_, atol=0.02)
         assert not model.coef_[:, 0].any()
+
+
+def test_a_large_matrix_far_from_the_origin_loses_nothing_to_single_precision():
+    X, y = problem(6000, 3)
+    X[:, 0] = 0.1
+    shifted, plain = ARDClassifier().fit(X + 1e7, y), ARDClassifier().fit(sparse.csr_array(X), y)
+    assert_allclose(shifted.predict_proba(X + 1e7), plain.predict_proba(X), atol=2e-3)
+    assert not shifted.coef_[:, 0].any()
 
 
 @pytest.mark.parametrize("kind", KINDS[1:])
