@@ -33,7 +33,7 @@ _surface_option = click.option(
 def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """The options of `train`, which `evaluate` shares."""
     options: tuple[Any, ...] = _model_option, targets_option, label_names_option, label_threshold_option, side_option
-    for option in (_surface_option, reading_options, executor_options, *reversed(options)):
+    for option in reversed((*options, executor_options, reading_options, _surface_option)):
         command = option(command)
     return command
 

@@ -46,7 +46,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = self._classes(labels)
         if not weight.all():
             rows, labels, weight = rows[weight > 0], labels[weight > 0], weight[weight > 0]
-        self.prior_, graph, source = self._settings()
+        self.prior_, graph = self._settings()
         mean, deviation = column_moments(rows, weight)
         self.scale_ = self._scale(deviation)
         rows, shift = self._design(rows, mean, deviation > 0)
@@ -59,10 +59,10 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             prior=self.prior_,
             graph=neighbours,
             weight=weight,
-            source=source,
+            source=_shifted(source, -shift) if (source := self._source()) else None,
             max_rounds=self.max_rounds,
         )
-        self.weights_ = replace(fitted, centre=fitted.centre + shift, intercept=fitted.intercept - shift @ fitted.mean)
+        self.weights_ = replace(_shifted(fitted, shift), source=source)
         self.coef_ = (self._contrasted(self.weights_.mean) / self.scale_[:, None]).T
         self.intercept_ = self._contrasted(self.weights_.intercept)
         self.relevance_, self.hyperparameters_ = self.weights_.relevance, self.weights_.hyperparameters
@@ -99,9 +99,13 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "weights_")
 
-    def _settings(self) -> tuple[str, Any, Weights | None]:
-        """The prior's name, the user's graph, and the posterior to transfer."""
+    def _settings(self) -> tuple[str, Any]:
+        """The prior's name, and the user's graph."""
         raise NotImplementedError
+
+    def _source(self) -> Weights | None:
+        """The posterior to transfer, for the scaled columns."""
+        return None
 
     def _classes(self, labels: np.ndarray) -> np.ndarray:
         if len(classes := np.unique(labels)) < 2:
@@ -152,8 +156,8 @@ class ARDClassifier(LinearClassifier):
     def __init__(self, *, max_rounds: int = MAX_ROUNDS) -> None:
         self.max_rounds = max_rounds
 
-    def _settings(self) -> tuple[str, Any, Weights | None]:
-        return "ard", None, None
+    def _settings(self) -> tuple[str, Any]:
+        return "ard", None
 
 
 class StructuredARDClassifier(LinearClassifier):
@@ -174,8 +178,8 @@ class StructuredARDClassifier(LinearClassifier):
         self.graph = graph
         self.max_rounds = max_rounds
 
-    def _settings(self) -> tuple[str, Any, Weights | None]:
-        return "structured-ard", self.graph, None
+    def _settings(self) -> tuple[str, Any]:
+        return "structured-ard", self.graph
 
 
 class SpikeSlabClassifier(LinearClassifier):
@@ -188,8 +192,13 @@ class SpikeSlabClassifier(LinearClassifier):
         self.graph = graph
         self.max_rounds = max_rounds
 
-    def _settings(self) -> tuple[str, Any, Weights | None]:
-        return "spike-slab", self.graph, None
+    def _settings(self) -> tuple[str, Any]:
+        return "spike-slab", self.graph
+
+
+def _shifted(weights: Weights, shift: np.ndarray) -> Weights:
+    """The same classifier, for rows to which `shift` has been added."""
+    return replace(weights, centre=weights.centre + shift, intercept=weights.intercept - shift @ weights.mean)
 
 
 def _neighbours(graph: Any, rows: Matrix, weight: np.ndarray) -> Graph:

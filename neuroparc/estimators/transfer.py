@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -56,15 +57,20 @@ class TransferClassifier(LinearClassifier):
         settings = {name: value for name, value in self.get_params(deep=False).items() if name != "source"}
         return type(self)(self.source, **clone(settings, safe=False))
 
-    def _settings(self) -> tuple[str, Any, Weights | None]:
+    def _settings(self) -> tuple[str, Any]:
         if (source := self.source) is None:
-            return self.prior or "ard", self.graph, None
+            return self.prior or "ard", self.graph
         if source.n_features_in_ != self.n_features_in_:
             raise ValueError(f"X has {self.n_features_in_} features, but source has {source.n_features_in_}")
         names = [getattr(model, "feature_names_in_", None) for model in (self, source)]
         if names[0] is not None and names[1] is not None and list(names[0]) != list(names[1]):
             raise ValueError("X must have the columns that source was fitted on, in the same order")
-        return self.prior or source.prior_, source.graph_ if self.graph is None else self.graph, source.weights_
+        return self.prior or source.prior_, source.graph_ if self.graph is None else self.graph
+
+    def _source(self) -> Weights | None:
+        if (source := self.source) is None:
+            return None
+        return replace(source.weights_, centre=source.weights_.centre * source.scale_ / self.scale_)
 
     def _classes(self, labels: np.ndarray) -> np.ndarray:
         if self.source is None:

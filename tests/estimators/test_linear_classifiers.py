@@ -64,6 +64,9 @@ def test_a_large_matrix_far_from_the_origin_loses_nothing_to_single_precision():
     shifted, plain = ARDClassifier().fit(X + 1e7, y), ARDClassifier().fit(sparse.csr_array(X), y)
     assert_allclose(shifted.predict_proba(X + 1e7), plain.predict_proba(X), atol=2e-3)
     assert not shifted.coef_[:, 0].any()
+    new, labels = problem(6000, 3, 1, 0.5)
+    expected = TransferClassifier(plain).fit(sparse.csr_array(new), labels).predict_proba(new)
+    assert_allclose(TransferClassifier(shifted).fit(new + 1e7, labels).predict_proba(new + 1e7), expected, atol=2e-3)
 
 
 @pytest.mark.parametrize("kind", KINDS[1:])
