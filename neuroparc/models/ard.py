@@ -26,9 +26,9 @@ class Evidence:
         s = self.precision / np.maximum(1 - variance * self.precision, 1e-9)
         return s, self.pull + s * (self.shift + variance * self.pull)
 
-    def growth(self, pooled: bool = False) -> np.ndarray:
+    def growth(self, pooled: bool = False, extra: float = 0.0) -> np.ndarray:
         """MacKay's (1992) factor on a variance, |w|^2 / (variance * degrees of freedom); 1 at the evidence's peak."""
-        fit, cost = np.square(self.pull).sum(axis=1), self.precision.sum(axis=1)
+        fit, cost = np.square(self.pull).sum(axis=1), self.precision.sum(axis=1) + extra
         if pooled:
             fit, cost = fit @ self.variance, cost @ self.variance
         return np.clip(fit / np.maximum(cost, _TINY), 1 / _MAX_FACTOR, _MAX_FACTOR)
@@ -59,11 +59,16 @@ class Ridge:
 
 
 class ARD(Ridge):
-    """A variance for each feature (Tipping, 2001), pruned once it is small and the evidence peaks at zero."""
+    """A variance for each feature (Tipping, 2001), pruned once it is small and its posterior peaks at zero.
+
+    The variances share an exponential prior, whose rate is learned from the features in use. Without it, a third of
+    the useless features would stay, since by chance each raises the evidence a little.
+    """
 
     def update(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
         variance, (s, q) = evidence.variance, evidence.cavity
         freedom = variance * evidence.precision.mean(axis=1)
+        cost = 2 * max(freedom.sum() - 1, 0) / float(variance.sum() or 1)  # twice that rate; 0 for a lone feature
         small = freedom <= _PRUNED * max(freedom.sum(), 1) / max(np.count_nonzero(variance), 1)
-        useless = np.square(q).sum(axis=1) <= s.sum(axis=1)
-        return np.where(small & useless, 0, variance * evidence.growth()), evidence.shift
+        useless = np.square(q).sum(axis=1) <= s.sum(axis=1) + cost
+        return np.where(small & useless, 0, variance * evidence.growth(extra=cost)), evidence.shift

@@ -17,6 +17,7 @@ from neuroparc.models.likelihood import Likelihood
 _UPDATES = 4  # of the prior for each expansion, which is the part whose cost grows with the rows
 _SETTLED = 0.01  # mean squared move of the scores in a round, in posterior variances
 _MAX_SCORE_VARIANCE = 1e4  # from one feature: separable classes would otherwise drive it to infinity
+_SOFTEST = 0.3  # the least κ: with separable classes, softening and the prior's variance would drive each other on
 _MODE_TOLERANCE = 1e-3  # in log density; above the rounding noise of single precision
 
 
@@ -43,6 +44,7 @@ class Engine:
     """One fit in progress: the weights W of (x - centre, 1), their prior, and the likelihood expanded around W."""
 
     def __init__(self, X: Matrix, truth: np.ndarray, weight: np.ndarray, offset: np.ndarray | None) -> None:
+        self.dtype = X.dtype
         self._X, share = X, (weight / weight.sum()).astype(X.dtype)
         self.centre = (share @ X).astype(float)
         self.centre += share @ (X - self.centre.astype(X.dtype)) if isinstance(X, np.ndarray) else 0  # rounding
@@ -53,7 +55,17 @@ class Engine:
             weight.astype(X.dtype)[:, None],
             0.0 if offset is None else np.asfortranarray(offset, X.dtype),
         )
-        self._in_use, self._kappa = np.inf, 1.0
+        self._in_use, self.kappa = np.inf, 1.0
+
+    def centre_near(self, centre: np.ndarray) -> None:
+        """Shrink the rows' mean towards a source's, by the share of their difference that sampling explains.
+
+        A transfer lines up the two centres, which removes an offset between scanners; the mean of a few rows would
+        add one.
+        """
+        gap, noise = self.centre - centre, self.power / self._labels[1].sum()
+        real = max(float(np.mean(gap**2 - noise)), 0)
+        self.centre = self.centre - gap * noise / np.where(noise > 0, noise + real, np.inf)
 
     def begin(self, prior: Prior, W: np.ndarray) -> None:
         self.prior, self._z = prior, prior.project(np.zeros_like(W))
@@ -81,12 +93,9 @@ class Engine:
         for _ in range(steps):
             freedom = self.prior.variance @ self.gaussian().precision.sum(axis=1)
             variance = 2 * freedom / np.square(self.local.root[:, -1]).sum()
-            self.set_kappa(float(1 + np.pi / 8 * variance) ** -0.5)
+            self.kappa = max(float(1 + np.pi / 8 * variance) ** -0.5, _SOFTEST)
+            self._likelihood = replace(self._likelihood, kappa=self.kappa)
             self.climb(1)
-
-    def set_kappa(self, kappa: float) -> None:
-        self._kappa, self._likelihood = kappa, replace(self._likelihood, kappa=kappa)
-        self._expand(self.local.W)
 
     def adopt(self, prior: Prior) -> None:
         """Change the prior, and z so that each feature's own term stays as it is unless its variance shrinks."""
@@ -128,7 +137,7 @@ class Engine:
             used |= source.covariance.spread[:-1] > 0
         if used.sum() < 0.7 * self._in_use:  # enough is pruned to repay a copy of the rest
             self._in_use = used.sum()
-            self._likelihood = Likelihood(Design(self._X, self.centre, used), *self._labels, self._kappa)
+            self._likelihood = Likelihood(Design(self._X, self.centre, used), *self._labels, self.kappa)
         self.local = self._likelihood.expand(W)
         self._seen: np.ndarray | float = 0.0
         if source is not None:

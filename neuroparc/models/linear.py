@@ -44,7 +44,7 @@ def fit_linear(
     describes the correction in W = rho w + correction, so that W ~ N(rho m, rho^2 S + diag(relevance)).
     The search begins at the weights of `start`, but takes nothing from its prior.
     """
-    engine = _engine(X, y, n_classes, weight, offset)
+    engine = _engine(X, y, n_classes, weight, offset, source)
     unit = 1 / (engine.power.sum() or 1)  # the variance of each weight that gives scores of unit variance
     rule = _rule(prior, graph, X.shape[1], unit)
     intercept = _INTERCEPT_VARIANCE if source is None else 1.0
@@ -56,8 +56,6 @@ def fit_linear(
     else:
         engine.tune(Ridge(), 1)
     settled = engine.tune(rule, max_rounds)
-    if rule.averages:
-        engine.set_kappa(1.0)
     variance = np.append(rule.relevance(engine.prior.variance[:-1]), engine.prior.variance[-1])
     engine.adopt(replace(engine.prior, variance=variance, shift=first.shift))
     return replace(_finish(engine, source, settled), inclusion=rule.inclusion, hyperparameters=rule.hyperparameters())
@@ -74,8 +72,9 @@ def refit_linear(
 ) -> Weights:
     """Fit other rows with the relevances and rho of `weights` held fixed. `source` replaces a transfer's own."""
     n_classes, source = len(weights.intercept), source or weights.source
-    engine = _engine(X, y, n_classes, weight, offset)
+    engine = _engine(X, y, n_classes, weight, offset, source)
     variance = np.append(weights.relevance, weights.intercept_variance)
+    engine.kappa = weights.kappa
     engine.begin(_prior(variance, n_classes, source, weights.rho), weights.centred)
     return replace(_finish(engine, source, True), inclusion=weights.inclusion, hyperparameters=weights.hyperparameters)
 
@@ -90,17 +89,27 @@ def _rule(prior: str, graph: Graph | None, d: int, unit: float) -> Ridge:
     return (StructuredARD if prior == "structured-ard" else SpikeSlab)(Modes.of(graph, d), unit)
 
 
-def _engine(X: Matrix, y: np.ndarray, n_classes: int, weight: np.ndarray | None, offset: np.ndarray | None) -> Engine:
+def _engine(
+    X: Matrix,
+    y: np.ndarray,
+    n_classes: int,
+    weight: np.ndarray | None,
+    offset: np.ndarray | None,
+    source: Weights | None,
+) -> Engine:
     X = (sparse.csr_array(X) if sparse.issparse(X) else X).astype(np.result_type(X.dtype, np.float32), copy=False)
-    return Engine(X, y[:, None] == np.arange(n_classes), np.ones(len(y)) if weight is None else weight, offset)
+    engine = Engine(X, y[:, None] == np.arange(n_classes), np.ones(len(y)) if weight is None else weight, offset)
+    if source is not None:
+        if source.mean.shape != (X.shape[1], n_classes):
+            raise ValueError(f"the source has weights of shape {source.mean.shape}, not {(X.shape[1], n_classes)}")
+        engine.centre_near(source.centre)
+    return engine
 
 
 def _prior(variance: np.ndarray, n_classes: int, source: Weights | None, rho: float) -> Prior:
     zero = np.zeros((len(variance), n_classes))
     if source is None:
         return Prior(variance, zero)
-    if source.centred.shape != zero.shape:
-        raise ValueError(f"the source has weights of shape {source.mean.shape}, not {zero[1:].shape}")
     return Prior(variance, zero, Source(source.centred, Downdated(source.spread, source.basis.astype(float))), rho)
 
 
@@ -117,8 +126,9 @@ def _finish(engine: Engine, source: Weights | None, settled: bool) -> Weights:
         converged=converged,
         centre=engine.centre,
         spread=covariance.spread,
-        basis=covariance.basis.astype(np.float32),
+        basis=covariance.basis.astype(engine.dtype),
         intercept_variance=float(prior.variance[-1]),
         source=source,
         rho=prior.rho,
+        kappa=engine.kappa,
     )

@@ -17,6 +17,7 @@ from neuroparc.core.kernels import Modes
 Tilt = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, ...]]
 
 _DAMPING = 0.5
+_CAUTION = 0.25  # of the squared slope, is a site's least precision: one with none would pull without limit
 _MEAN_DEVIATION = 5.0
 _FIRST_RANGE = 7.0  # edges
 _LOG_DEVIATION = 0.7  # of the priors on scale and range, around their first values
@@ -47,10 +48,10 @@ class RelevanceField:
         return {"mean": self._belief.level, "scale": scale, "range": reach}
 
     def propagate(self, tilt: Tilt) -> None:
-        """Refit every site. One that would have a negative precision keeps only the right mean."""
+        """Refit every site. One that would have too little precision keeps only the right mean."""
         mean, variance = self.cavities
         _, slope, curvature = tilt(mean, variance)
-        precision = np.maximum(curvature, 0) / np.maximum(1 - variance * curvature, 0.05)
+        precision = np.maximum(curvature / np.maximum(1 - variance * curvature, 0.05), _CAUTION * slope**2)
         pull = slope + precision * (mean - self._mean + variance * slope)
         self._precision += _DAMPING * (precision - self._precision)
         self._pull += _DAMPING * (pull - self._pull)
@@ -60,6 +61,7 @@ class RelevanceField:
         """Try one step in scale or range, in turn, and keep it if each feature is then better predicted by the rest."""
         self._turn = which = 1 - self._turn
         logs = self._logs + _TRIAL * self._heading * (np.arange(2) == which)
+        logs[0] = min(logs[0], self._first[0])  # the first scale already makes borders as sharp as they can be
         trial = self._cavities(logs)
         if self._merit(trial, logs, tilt) > self._merit(self._belief, self._logs, tilt):
             self._logs, self._belief = logs, trial

@@ -18,6 +18,7 @@ _DAMPING = 0.5
 _WIDEST_SITE = 0.9  # a site may be this share of the way to flat; matching an in-between weight would want more
 _FIRST_LONE = 0.02
 _FIRST_SLAB = 10.0  # times the mean variance, since about a tenth of the features start out included
+_LARGEST_SLAB = 200.0  # score variance from one average feature; separable classes would never let it settle
 _WARM_UP, _FEWEST_UPDATES = 4, 40  # updates before the hyperparameters move, and before they count as settled
 
 
@@ -33,8 +34,8 @@ class Structured(Ridge):
 
     def __init__(self, modes: Modes, unit: float) -> None:
         self.field, self.lone = RelevanceField(modes, *self.first_field), _FIRST_LONE
-        self.size = self._first_size = _FIRST_SLAB * self.first_variance * unit
-        self._updates = 0
+        self.size = self._first_size = _FIRST_SLAB * self.first_variance * float(unit)
+        self._updates, self._largest = 0, _LARGEST_SLAB * unit * len(modes.patch)
 
     @property
     def settled(self) -> bool:
@@ -62,17 +63,20 @@ class Structured(Ridge):
         mean = now + _DAMPING * (first * q - now)
         return variance, mean - variance[:, None] * (q - s * mean)
 
-    def adapt(self, likelihood: np.ndarray, chance: np.ndarray, shrink: np.ndarray, s: np.ndarray, q: np.ndarray) -> None:
+    def adapt(
+        self, likelihood: np.ndarray, chance: np.ndarray, shrink: np.ndarray, s: np.ndarray, q: np.ndarray
+    ) -> None:
         """Move the field's scale or range, the share of lone features, and the size of the weights."""
         self.field.adapt(partial(self._tilt, likelihood))
         alone, together = likelihood @ self.lone_chances, (likelihood * chance).sum(axis=1)
         for _ in range(3):  # expectation-maximisation, with one imagined feature of each kind
             lone = self.lone * alone / (self.lone * alone + (1 - self.lone) * together)
-            self.lone = float((lone.sum() + _LONE_PRIOR) / (len(lone) + 2))
+            self.lone = float((lone.sum() + 1) / (len(lone) + 2))
         # MacKay's update, with one imagined weight of the first size for when none is in use.
         fit = np.einsum("dg,dgk->g", self.posterior, np.square(shrink * q[:, None])) / np.maximum(self.levels, 1e-12)
         freedom = np.einsum("dg,dgk,dk->", self.posterior, shrink, s)
         self.size *= float(np.clip((fit.sum() + self._first_size) / (freedom + 1) / self.size, 0.5, 2) ** _DAMPING)
+        self.size = float(min(self.size, self._largest))
 
     def relevance(self, variance: np.ndarray) -> np.ndarray:
         return np.where(variance > 0, self._same_mean, 0)
@@ -92,9 +96,6 @@ class Structured(Ridge):
         total, first, second = ((1 - self.lone) * (likelihood * c).sum(axis=1) for c in self._chances(mean, variance))
         total += self.lone * likelihood @ self.lone_chances + 1e-300
         return np.log(total), first / total, (first / total) ** 2 - second / total
-
-
-_LONE_PRIOR = 1.0
 
 
 def _site_variance(posterior_variance: np.ndarray, s: np.ndarray, widest: float) -> np.ndarray:

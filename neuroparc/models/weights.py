@@ -33,6 +33,7 @@ class Weights:
     hyperparameters: dict[str, float] = field(default_factory=dict)  # a structured prior's mean, scale and range
     source: Weights | None = None  # after a transfer, W = rho source.mean + correction
     rho: float = 0.0
+    kappa: float = 1.0  # the softening of the likelihood that this posterior and its prior were fitted under
 
     @property
     def centred(self) -> np.ndarray:

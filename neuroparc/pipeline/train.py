@@ -8,6 +8,7 @@ from os import PathLike
 from typing import Any, TypeAlias
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from neuroparc import __version__
 from neuroparc.core.graph import Graph
@@ -121,7 +122,8 @@ def fit_model(subjects: list[Subject], recipe: Recipe, qualities: tuple[str, ...
     high, low = ([scan.profiles for s in subjects if (scan := getattr(s, quality))] for quality in ("high", "low"))
     references = {name: fit_reference(seen, side or None) for name, seen in (("high", high), ("low", low)) if seen}
     method = Method(recipe.kind, len(values), len(targets), _graph(recipe, high or low))
-    trained = train_cohort(subjects, method, qualities)
+    with threadpool_limits(1):  # so that a model does not depend on the number of cores
+        trained = train_cohort(subjects, method, qualities)
     scorers = [classifier.scorer for classifier in trained.classifiers.values()]
     summary = {
         "version": __version__,

@@ -25,7 +25,7 @@ _STAND_IN_SUBJECTS = 4.0  # beside one real scan, all stand-ins together count a
 
 
 def train_classifier(
-    method: Method, examples: list[Example], by_shape: dict[int, np.ndarray], *, sigma: float, radius: float
+    method: Method, examples: list[Example], by_shape: dict[int, np.ndarray], *, stage: str, sigma: float, radius: float
 ) -> tuple[Classifier, dict[str, float]]:
     """A classifier, and figures for the training summary.
 
@@ -48,16 +48,17 @@ def train_classifier(
         supplied = calibrate_supplied(terms[:, :, 2], rows.classes, calibrating)
         rows = replace(rows, offset=supplied.log_probabilities(terms[:, :, 2:]))
 
+    log.info("  %s: fitting %d voxels", stage, len(rows.classes))
     scorer = method.fit(rows)
     blend, errors = expected_blend(method.kind, method.n_classes, supplied), []
     if len(anchors) > 1:
-        log.info("  calibrating on left-out subjects")
+        log.info("  %s: calibrating on left-out subjects", stage)
         terms = np.dstack([trial_terms, method.left_out_scores(rows, trials, scorer)])
         blend = calibrate(terms, rows.classes, calibrating, blend)
         errors = _errors(examples, np.exp(blend.log_probabilities(terms)))
     field = learn_field(errors, radius)
     classifier = Classifier(
-        sigma, None, alignment.components, alignment.patterns, learner.atlas(), scorer, blend, field
+        sigma, None, alignment.components, alignment.patterns, learner.atlas(), method.compact(scorer), blend, field
     )
     return classifier, {"independent_voxels": worth}
 

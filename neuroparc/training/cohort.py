@@ -1,10 +1,14 @@
 """Train on whatever a cohort has: labelled or not, paired or not, one quality or both."""
 
 import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from neuroparc.classifier import Classifier
 from neuroparc.core.lattice import spaced_sample
@@ -13,6 +17,7 @@ from neuroparc.features import Features, matching_sigma
 from neuroparc.prior.frame import Frame, learn_frame
 from neuroparc.prior.learned import AtlasLearner
 from neuroparc.prior.template import Template
+from neuroparc.threads import threads
 from neuroparc.training.classifier import labelling, train_classifier
 from neuroparc.training.examples import Example, Site, draw_rows, rows_per_subject
 from neuroparc.training.protocol import stand_ins
@@ -20,6 +25,7 @@ from neuroparc.training.scorer import Method
 
 log = logging.getLogger(__name__)
 
+Fitted = tuple[Classifier, dict[str, float]]  # with figures for the summary
 SMOOTHING_MM = {"high": 1.2, "low": 2.0}
 _MOST_SMOOTHING = 0.25  # of the seed's radius, for seeds much smaller than a thalamus
 _UNSEEN_BLUR = 1.4  # with no low-quality scan to measure, one is taken to be this much smoother
@@ -51,15 +57,28 @@ def train_cohort(subjects: list[Subject], method: Method, qualities: tuple[str, 
     by_shape = {key: learner.left_out(s.subject, s.place[s.rows])[0] for key, s in labelled.items()}
 
     sigma = {quality: min(mm, _MOST_SMOOTHING * frame.radius) for quality, mm in SMOOTHING_MM.items()}
-    classifiers, figures = {}, {}
-    if "high" in qualities and (real := _labelled(_examples(high, sigma["high"]))):
-        log.info("Training on %d high-quality scans", len(real))
-        classifiers["high"], figures["high"] = train_classifier(
-            method, real, by_shape, sigma=sigma["high"], radius=frame.radius
-        )
-    if "low" in qualities or not classifiers:
-        classifiers["low"], figures["low"] = _train_low(method, high, low, by_shape, sigma["low"], frame.radius)
-    return Trained(frame, learner.atlas(), classifiers, figures)
+    if "low" not in qualities and all(site.classes is None for site, _ in high):
+        qualities = ("low",)
+    jobs = {"low": partial(_train_low, method, high, low, by_shape, sigma["low"], frame.radius)}
+    if labelled_high := [(site, scan) for site, scan in high if site.classes is not None]:
+        jobs["high"] = partial(_train_high, method, labelled_high, by_shape, sigma["high"], frame.radius)
+    # The two classifiers on a core each are faster than one at a time on both.
+    with ThreadPoolExecutor(threads(2)) as pool:
+        running = {quality: pool.submit(_on_one_core, job) for quality, job in jobs.items() if quality in qualities}
+    classifiers = {quality: job.result()[0] for quality, job in running.items()}
+    return Trained(frame, learner.atlas(), classifiers, {quality: job.result()[1] for quality, job in running.items()})
+
+
+def _on_one_core(job: Callable[[], Fitted]) -> Fitted:
+    with threadpool_limits(1):  # some BLAS libraries keep this limit for each thread
+        return job()
+
+
+def _train_high(
+    method: Method, high: list[tuple[Site, Scan]], by_shape: dict[int, np.ndarray], sigma: float, radius: float
+) -> Fitted:
+    log.info("Training on %d high-quality scans", len(high))
+    return train_classifier(method, _examples(high, sigma), by_shape, stage="high quality", sigma=sigma, radius=radius)
 
 
 def _train_low(
@@ -69,7 +88,7 @@ def _train_low(
     by_shape: dict[int, np.ndarray],
     sigma: float,
     radius: float,
-) -> tuple[Classifier, dict[str, float]]:
+) -> Fitted:
     seen = _examples(low, sigma)
     real, degraded, figures, roughness = _labelled(seen), [], {}, None
     if any(site.classes is not None for site, _ in high):
@@ -83,7 +102,9 @@ def _train_low(
         degraded = _labelled(stand_ins(_examples(high, blurred), seen))
         figures = {"blur_mm": float(np.sqrt(blurred**2 - sigma**2))}
     log.info("Training for low quality on %d such scans and %d degraded high-quality ones", len(real), len(degraded))
-    classifier, more = train_classifier(method, degraded + real, by_shape, sigma=sigma, radius=radius)
+    classifier, more = train_classifier(
+        method, degraded + real, by_shape, stage="low quality", sigma=sigma, radius=radius
+    )
     return replace(classifier, roughness=roughness), figures | more
 
 

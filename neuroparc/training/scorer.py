@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from neuroparc.core.graph import Graph
+from neuroparc.features import WIDE
 from neuroparc.models.basis import learn_basis
 from neuroparc.models.copula import Copula, fit_copula
 from neuroparc.models.linear import fit_linear, refit_linear
@@ -42,7 +43,9 @@ class Method:
         """With `like`, its basis and learned priors are kept, and only the weights are fitted."""
         if self.kind == "copula":
             patterns = own_patterns(rows.context)
-            return fit_copula(patterns, rows.classes, self.n_classes, weight=rows.weight, groups=rows.subject, ties=False)
+            return fit_copula(
+                patterns, rows.classes, self.n_classes, weight=rows.weight, groups=rows.subject, ties=False
+            )
         assert not isinstance(like, Copula)
         where = rows.design[:, self.n_targets :]
         basis = like.basis if like else learn_basis(basis_inputs(rows.context, where))
@@ -58,6 +61,15 @@ class Method:
             features, where = np.hsplit(trials.design[held], [self.n_targets])
             scores.append(scan_scores(self.fit(rows[~held], fitted), features, trials.context[held], where))
         return np.concatenate(scores)[np.argsort(np.argsort(fold, kind="stable"))]
+
+    def compact(self, scorer: Discriminant | Copula) -> Discriminant | Copula:
+        """Without the covariances that scoring never reads: a source's, and a wide design's."""
+        if isinstance(scorer, Copula):
+            return scorer
+        linear, source = scorer.linear, scorer.linear.source
+        source = source and replace(source, basis=source.basis[:, :0])
+        basis = linear.basis[:, :0] if self.n_targets > WIDE else linear.basis
+        return replace(scorer, linear=replace(linear, basis=basis, source=source))
 
     def _transferred(self, rows: Rows, like: Weights | None) -> Weights:
         """Fit the stand-ins, and transfer to the real scans; or fit the one kind that there is."""

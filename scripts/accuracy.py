@@ -1,0 +1,177 @@
+"""Accuracy on left-out subjects: the figures in docs/validation.md.
+
+Usage: python scripts/accuracy.py DATA [methods|models|ablation|known ...]
+
+DATA holds the cohorts tracked/, hcp-zones/ and hcp-vim/. Four folds of subjects are left out in turn.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from neuroparc.data import Subject
+from neuroparc.metrics import calibration_error, dice, reliability
+from neuroparc.pipeline.evaluate import score_model
+from neuroparc.pipeline.evaluation import Evaluation
+from neuroparc.pipeline.model import Model
+from neuroparc.pipeline.parcellate import Known, label_scan
+from neuroparc.pipeline.train import Recipe, fit_model, prepare, read_subjects
+from neuroparc.prior import frame
+from neuroparc.training import calibration, protocol, scorer
+
+Design = Callable[[list[Subject]], list[Subject]]
+
+
+def high_only(subjects: list[Subject]) -> list[Subject]:
+    return [replace(subject, low=None) for subject in subjects]
+
+
+DESIGNS: dict[str, Design] = {
+    "all pairs": lambda s: s,
+    "one pair": lambda s: s[:1] + high_only(s[1:]),
+    "no pair": lambda s: [replace(x, high=None, low=replace(x.low, labels=None)) for x in s[:2]] + high_only(s[2:]),
+    "high only": high_only,
+}
+
+
+@cache
+def read(name: str, table: str = "cohort.tsv") -> list[Subject]:
+    folder = Path(sys.argv[1]) / name
+    targets = folder / "targets.tsv" if (folder / "targets.tsv").exists() else None
+    return read_subjects(folder / table, targets, 0 if name == "hcp-vim" else None, None, 1, None, {})
+
+
+def folds(subjects: list[Subject], design: str) -> Iterator[tuple[list[Subject], list[Subject]]]:
+    """Training and test subjects. Each fold gives its low-quality scans to different training subjects."""
+    count = min(4, len(subjects))
+    for fold in range(count):
+        rest = [subject for i, subject in enumerate(subjects) if i % count != fold]
+        yield DESIGNS[design](rest[3 * fold :] + rest[: 3 * fold]), subjects[fold::count]
+
+
+def trained(subjects: list[Subject], design: str, kind: str = "ard") -> Iterator[tuple[Model, Subject, str]]:
+    quality = "low" if subjects[0].low else "high"
+    for training, tested in folds(subjects, design):
+        model = fit_model(training, Recipe(kind), (quality,))
+        yield from ((model, subject, quality) for subject in tested)
+
+
+def score(
+    model: Model, subject: Subject, quality: str, told: np.ndarray | None = None, use: bool = True
+) -> list[float]:
+    """Dice, log loss and the calibration table of the most probable label, outside the voxels `told`."""
+    scan = getattr(prepare(subject, model.targets, model.values), quality)
+    known = Known(told, scan.labels[told]) if told is not None and use else None
+    result = label_scan(model, scan.profiles, scan.atlas, quality, known)
+    rest = np.delete(np.arange(len(result.seed)), [] if told is None else told)
+    p, truth = result.probabilities[rest], scan.labels[rest]
+    p = np.column_stack([1 - p.sum(axis=1), p]) if model.background else p
+    overlap = [
+        dice(result.labels[rest] == k.index, model.values[truth] == k.index, np.ones(len(rest))) for k in model.table
+    ]
+    loss = -np.log(np.maximum(p[np.arange(len(p)), truth], 1e-9)).mean()
+    return [np.nanmean(overlap), loss, *reliability(p.max(axis=1), p.argmax(axis=1) == truth).ravel()]
+
+
+def figure(subjects: list[Subject], design: str = "all pairs", kind: str = "ard", detail: bool = False) -> str:
+    rows = np.array([score(*case) for case in trained(subjects, design, kind)])
+    error = calibration_error(rows[:, 2:].sum(axis=0).reshape(3, -1))
+    return f"{rows[:, 0].mean():.3f}" + (f" (log loss {rows[:, 1].mean():.3f}, top-label ECE {error:.3f})" * detail)
+
+
+def methods() -> None:
+    cases = [("tracked", design, "low") for design in DESIGNS] + [("tracked", "all pairs", "high")]
+    for name, design, quality in [*cases, ("hcp-zones", "all pairs", "low"), ("hcp-vim", "all pairs", "high")]:
+        trials = []
+        for training, tested in folds(read(name), design):
+            trials += score_model(fit_model(training, Recipe()), training, tested, Recipe(), quality)
+        evaluation = Evaluation.of(trials, quality)
+        print(f"\n{name}, {design}; standard error {evaluation.summary[0]['dice_se']:.3f}\n{evaluation}")
+    for name in ("tracked", "hcp-zones"):
+        with patch.object(frame, "_stretched", scaled_by_axis), patch.object(frame, "_bend", no_warp):
+            print(f"{name}, atlas by centred and scaled position:", *only_terms([0, 1, 0, 0, 0], read(name)))
+    cut = [dice(s.high.atlas[:, 0] > 0.5, s.high.labels > 0, s.high.profiles.seed.sizes) for s in read("hcp-vim")]
+    print(f"hcp-vim, atlas cut at 0.5: {np.mean(cut):.3f}")
+
+
+def models() -> None:
+    for design in DESIGNS:
+        print(f"ard, {design}:", figure(read("tracked"), design, detail=True))
+    for kind in ("ard", "structured-ard", "spike-slab", "copula"):
+        cohorts = read("tracked"), read("tracked", "cohort_dense.tsv"), read("hcp-zones"), read("hcp-vim")
+        print(kind, *(figure(subjects, kind=kind) for subjects in cohorts), sep=" | ")
+
+
+def known() -> None:
+    rng, rows = np.random.default_rng(0), []
+    for model, subject, quality in trained(read("tracked"), "all pairs"):
+        for _ in range(3):
+            told = rng.choice(len(subject.low.labels), 10, replace=False)
+            rows.append([score(model, subject, quality, told, use)[0] for use in (False, True)])
+    before, after = np.reshape(rows, (-1, 3, 2)).mean(axis=1).T
+    print(
+        f"Ten known voxels: Dice {before.mean():.3f} -> {after.mean():.3f};", f"{np.sum(after > before)} subjects gain"
+    )
+
+
+def scaled_by_axis(seed, covariance):
+    return (
+        (seed.xyz - seed.xyz.mean(axis=0)) / seed.xyz.std(axis=0) * np.sqrt(covariance.diagonal() / covariance.trace())
+    )
+
+
+def no_warp(*_):
+    return np.zeros((10, 3))
+
+
+def only_terms(trust: list[float], subjects: list[Subject]) -> list[str]:
+    def fixed(kind, n_classes, supplied):
+        return calibration.Blend(np.array(trust, float), np.zeros(n_classes))
+
+    with (
+        patch("neuroparc.training.classifier.expected_blend", fixed),
+        patch("neuroparc.training.classifier.calibrate", lambda *arguments: arguments[-1]),
+    ):
+        return [figure(subjects)]
+
+
+def ablation() -> None:
+    """Each row takes one part away. A blend term whose expected trust is 0 stays at 0."""
+    fit = scorer.Method.fit
+    changes = {
+        "nothing (the default)": {},
+        "warping the seed's shape": {"prior.frame._bend": no_warp},
+        "aligning by profiles": {"classifier.fit_warp": no_warp, "training.alignment.fit_warp": no_warp},
+        "the nonlinear classifier": {"training.calibration._DISCRIMINANT": [0.6, 0.0]},
+        "the sparse linear classifier": {"training.calibration._DISCRIMINANT": [0.0, 0.6]},
+        "each voxel's surroundings": {"models.scorers._CONTEXT_SCALE": 0.0},
+        "high-quality scans in the fits": {
+            "training.scorer.Method.fit": lambda self, rows, like=None: fit(
+                self, rows[rows.real] if rows.real.any() else rows, None
+            )
+        },
+        "matching the blur": {"training.cohort.matching_sigma": lambda *_: 0.0},
+        "the protocol's bias": {"training.cohort.stand_ins": lambda high, low: protocol.stand_ins(high, [])},
+        "tempering": {"training.classifier.subject_worth": lambda subjects: 1300.0},
+        "the expected-Dice decision": {"pipeline.parcellate.decide": lambda p, *_: p.argmax(axis=1)},
+    }
+    print("without | tracked | tracked, one pair | hcp-zones | hcp-vim")
+    for name, patches in changes.items():
+        with ExitStack() as stack:
+            for target, value in patches.items():
+                stack.enter_context(patch(f"neuroparc.{target}", value))
+            cells = figure(read("tracked")), figure(read("tracked"), "one pair"), figure(read("hcp-zones"))
+            print(name, *cells, figure(read("hcp-vim")), sep=" | ", flush=True)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        for part in sys.argv[2:] or ("methods", "models", "ablation", "known"):
+            {"methods": methods, "models": models, "ablation": ablation, "known": known}[part]()
