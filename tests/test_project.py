@@ -24,7 +24,7 @@ ALLOWED = {
     "io": BASE,
     "views": BASE,
     "estimators": BASE | {"models", "graphs"},
-    "graphs": BASE | {"io"},
+    "graphs": BASE | {"io", "pipeline"},
     "pipeline": BASE | MODELLING | {"io", "views"},
     "cli": {"errors", "pipeline"},
     "__main__": {"cli"},

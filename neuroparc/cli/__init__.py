@@ -1,6 +1,9 @@
 """The command line. It parses and prints; each command imports its job only when it runs."""
 
+import atexit
+import gc
 import logging
+import os
 import warnings
 from importlib import import_module
 from typing import Any
@@ -37,6 +40,8 @@ class Commands(click.Group):
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 def main(quiet: bool) -> None:
     """Connectivity-based parcellation of low-quality scans, with calibrated uncertainty."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our own threads use the cores; idle BLAS threads spin on them
+    atexit.register(gc.freeze)  # collecting garbage on the way out would add a tenth to `parcellate`
     logging.basicConfig(format="%(message)s")
     logging.getLogger("neuroparc").setLevel(logging.WARNING if quiet else logging.INFO)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"

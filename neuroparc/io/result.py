@@ -101,7 +101,7 @@ def write_result(
 def _write_maps(result: Parcellation, path: dict[str, Path]) -> None:
     seed, probabilities, uncertainty = result.seed, result.probabilities.astype(float), result.uncertainty.astype(float)
     if isinstance(seed.space, Grid):
-        maps = (result.labels.astype(np.int64), probabilities, uncertainty, np.ones(len(seed), np.uint8))
+        maps: list[np.ndarray] = [result.labels.astype(np.int64), probabilities, uncertainty, np.ones(len(seed), "u1")]
         for ending, values in zip((*_VOLUMES, _MASK), maps, strict=True):
             write_volume(path[ending], seed.space, seed.index, values, "label" if ending == _VOLUMES[0] else "none")
     else:

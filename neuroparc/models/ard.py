@@ -68,7 +68,9 @@ class ARD(Ridge):
     def update(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
         variance, (s, q) = evidence.variance, evidence.cavity
         freedom = variance * evidence.precision.mean(axis=1)
-        cost = 2 * max(freedom.sum() - 1, 0) / float(variance.sum() or 1)  # twice that rate; 0 for a lone feature
-        small = freedom <= _PRUNED * max(freedom.sum(), 1) / max(np.count_nonzero(variance), 1)
+        cost = (
+            2 * max(float(freedom.sum()) - 1, 0) / float(variance.sum() or 1)
+        )  # twice that rate; 0 for a lone feature
+        small = freedom <= _PRUNED * max(float(freedom.sum()), 1) / max(int(np.count_nonzero(variance)), 1)
         useless = np.square(q).sum(axis=1) <= s.sum(axis=1) + cost
         return np.where(small & useless, 0, variance * evidence.growth(extra=cost)), evidence.shift

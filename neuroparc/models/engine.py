@@ -12,7 +12,7 @@ from neuroparc.core.linalg import Matrix
 from neuroparc.models.ard import Evidence, Ridge
 from neuroparc.models.design import Design, column_squares
 from neuroparc.models.gaussian import Gaussian, Prior
-from neuroparc.models.likelihood import Likelihood
+from neuroparc.models.likelihood import Likelihood, Quadratic
 
 _UPDATES = 4  # of the prior for each expansion, which is the part whose cost grows with the rows
 _SETTLED = 0.01  # mean squared move of the scores in a round, in posterior variances
@@ -42,6 +42,9 @@ class _Curvature:
 
 class Engine:
     """One fit in progress: the weights W of (x - centre, 1), their prior, and the likelihood expanded around W."""
+
+    local: Quadratic
+    _likelihood: Likelihood
 
     def __init__(self, X: Matrix, truth: np.ndarray, weight: np.ndarray, offset: np.ndarray | None) -> None:
         self.dtype = X.dtype

@@ -46,7 +46,7 @@ def stand_ins(high: list[Example], low: list[Example]) -> list[Example]:
     rng, degraded = np.random.default_rng(0), []
     for example, donor in zip(high, high[1:] + high[:1], strict=True):
         mine, theirs = own[example.site.subject] - mean, own[donor.site.subject] - mean
-        errors = [theirs * rng.choice(np.float32([-1, 1]), mean.shape[1]) for _ in range(2)]
+        errors = [theirs * rng.choice(np.array([-1, 1], np.float32), mean.shape[1]) for _ in range(2)]
         swapped = (kept - 1) * mine + (1 - kept**2) ** 0.5 * theirs
         changes = _carry(points, np.hstack([bias + errors[0], bias + errors[1] + swapped]), example.place)
         degraded.append(Example(example.site, *(example.features + change for change in np.hsplit(changes, 2))))

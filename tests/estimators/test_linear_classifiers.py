@@ -5,9 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.datasets import load_digits
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -102,6 +104,20 @@ def test_only_spike_and_slab_has_inclusion_probabilities():
     assert inclusion[5:11].mean() > 0.85
     assert np.delete(inclusion, range(5, 11)).mean() < 0.2
     assert not hasattr(ARDClassifier().fit(X, y), "inclusion_probabilities_")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_nearly_separable_classes_get_confident_probabilities(kind):
+    X, y = load_digits(return_X_y=True)
+    model = kind().fit(X[::2], y[::2])
+    assert model.converged_
+    assert log_loss(y[1::2], model.predict_proba(X[1::2])) < 0.35
+
+
+def test_ard_is_not_confident_about_noise():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1300, 200)), rng.random(1300) < 0.5
+    assert log_loss(y[300:], ARDClassifier().fit(X[:300], y[:300]).predict_proba(X[300:])) < 0.73
 
 
 def test_running_out_of_rounds_is_reported():
