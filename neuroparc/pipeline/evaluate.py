@@ -67,7 +67,7 @@ def compare(
         raise InputError(f"{recipe.source}: no scan to test has labels. Fill the labels column of the test subjects.")
     plan, trials = _plan(subjects, tested, folds, recipe.source), []
     log.info("Testing %d %s-quality scans in %d fold(s)", len(tested), quality, len(plan))
-    for part in executor(jobs, scheduler).map(partial(_run_fold, subjects, tested, recipe, quality), plan):
+    for part in executor(jobs, scheduler).map(partial(_run_fold, subjects, tested, recipe, quality), plan, "folds"):
         trials += part
     return Evaluation.of(sorted(trials, key=lambda trial: trial.subject), quality)
 

@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import threading
+import time
 import traceback
 import warnings
 from collections import deque
@@ -27,6 +28,7 @@ R = TypeVar("R")
 
 CLUSTER_TASKS = 1024  # in flight by default: enough for 1,000 workers, and a few megabytes of futures
 CONNECT_SECONDS = 10
+_PROGRESS_SECONDS = 2
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
@@ -63,10 +65,15 @@ class Executor:
     jobs: int | None
     scheduler: Any
 
-    def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def map(self, function: Callable[[T], R], items: Sequence[T], what: str = "tasks") -> list[R]:
         """`[function(item) for item in items]`, with the workers' warnings and first error raised here."""
+        values, told = {}, time.monotonic()
         with closing(self.outcomes(function, items)) as outcomes:
-            values = {number: outcome.result() for number, outcome in outcomes}
+            for number, outcome in outcomes:
+                values[number] = outcome.result()
+                if time.monotonic() - told > _PROGRESS_SECONDS:
+                    log.info("  %d of %d %s done", len(values), len(items), what)
+                    told = time.monotonic()
         return [values[number] for number in range(len(items))]
 
     def outcomes(self, function: Callable[[T], Any], items: Sequence[T]) -> Generator[tuple[int, Outcome], None, None]:

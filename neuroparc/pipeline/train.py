@@ -104,7 +104,7 @@ def read_subjects(
     table = None if targets is None else read_targets(targets)
     read = partial(read_subject, targets=table, label_threshold=label_threshold, reading=Reading(**reading))
     few = jobs is None and scheduler is None and len(rows) < _ROWS_WORTH_WORKERS
-    return executor(1 if few else jobs, scheduler).map(read, rows)
+    return executor(1 if few else jobs, scheduler).map(read, rows, "subjects")
 
 
 def fit_model(subjects: list[Subject], recipe: Recipe, qualities: tuple[str, ...] = ("high", "low")) -> Model:

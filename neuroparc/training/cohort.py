@@ -29,6 +29,7 @@ Fitted = tuple[Classifier, dict[str, float]]  # with figures for the summary
 SMOOTHING_MM = {"high": 1.2, "low": 2.0}
 _MOST_SMOOTHING = 0.25  # of the seed's radius, for seeds much smaller than a thalamus
 _UNSEEN_BLUR = 1.4  # with no low-quality scan to measure, one is taken to be this much smoother
+_MOST_TARGETS_AT_ONCE = 10_000  # with more, the two classifiers take turns, to save memory
 _MEASURED = 6  # scans of each quality on which roughness is measured
 
 
@@ -63,7 +64,7 @@ def train_cohort(subjects: list[Subject], method: Method, qualities: tuple[str, 
     if labelled_high := [(site, scan) for site, scan in high if site.classes is not None]:
         jobs["high"] = partial(_train_high, method, labelled_high, by_shape, sigma["high"], frame.radius)
     # The two classifiers on a core each are faster than one at a time on both.
-    with ThreadPoolExecutor(threads(2)) as pool:
+    with ThreadPoolExecutor(threads(1 if method.n_targets > _MOST_TARGETS_AT_ONCE else 2)) as pool:
         running = {quality: pool.submit(_on_one_core, job) for quality, job in jobs.items() if quality in qualities}
     classifiers = {quality: job.result()[0] for quality, job in running.items()}
     return Trained(frame, learner.atlas(), classifiers, {quality: job.result()[1] for quality, job in running.items()})

@@ -12,7 +12,7 @@ from neuroparc.core.lattice import spaced_sample
 from neuroparc.features import Features
 from neuroparc.geometry import Seed
 
-_ROWS_PER_SUBJECT = 120, 1500
+_ROWS_PER_SUBJECT = 80, 1500
 _ROWS = 9000  # in all subjects together
 _VALUES = 14_000_000  # rows times targets, likewise
 

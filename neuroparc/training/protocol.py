@@ -28,21 +28,25 @@ _FEWEST_DONORS = 3  # with two subjects, each one's deviation is just the other'
 def stand_ins(high: list[Example], low: list[Example]) -> list[Example]:
     """Degrade `high`, whose features are already as blurred as those of `low`."""
     everywhere = np.vstack([example.place for example in high])
-    points = everywhere[spaced_sample(len(everywhere), _POINTS)]
+    points = everywhere[spaced_sample(len(everywhere), min(_POINTS, 2 * len(high[0].features)))]
 
     def at_points(example: Example) -> np.ndarray:
         return _carry(example.place, example.features, points)
 
     own = {example.site.subject: at_points(example) for example in high}
     mean = reduce(np.add, own.values()) / len(own)
-    gaps = {example.site.subject: at_points(example) - own.get(example.site.subject, mean) for example in low}
-    total = reduce(np.add, gaps.values(), np.zeros_like(mean))
+
+    def gap(example: Example) -> np.ndarray:
+        return at_points(example) - own.get(example.site.subject, mean)
+
+    total = reduce(np.add, map(gap, low), np.zeros_like(mean))
     bias = total / (len(low) + 1)
     kept = 1.0
     if len(high) >= _FEWEST_DONORS:
         # A pair is judged without its own gap, which would make it agree with itself.
-        pairs = [(own[s] - mean, gaps[s] - (total - gaps[s]) / len(low)) for s in gaps if s in own]
-        kept = float(np.clip(np.mean([_KEPT, *(_cosine(mine, mine + gap) for mine, gap in pairs)]), 0, 1))
+        pairs = ((own[e.site.subject] - mean, gap(e)) for e in low if e.site.subject in own)
+        agreement = [_cosine(mine, mine + change - (total - change) / len(low)) for mine, change in pairs]
+        kept = float(np.clip(np.mean([_KEPT, *agreement]), 0, 1))
     rng, degraded = np.random.default_rng(0), []
     for example, donor in zip(high, high[1:] + high[:1], strict=True):
         mine, theirs = own[example.site.subject] - mean, own[donor.site.subject] - mean
