@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
+from threadpoolctl import ThreadpoolController
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
+
+
+_blas = cache(ThreadpoolController)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """numpy and scipy each bring a pool of threads. Taking turns, the two spin on each other's cores."""
+    with _blas().limit(limits=1, user_api="blas"):
+        yield
 
 
 def gram_root(rows: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from neuroparc.core.graph import Graph
 from neuroparc.core.kernels import Modes
-from neuroparc.core.linalg import Downdated, Matrix
+from neuroparc.core.linalg import Downdated, Matrix, one_blas_thread
 from neuroparc.errors import ConvergenceWarning
 from neuroparc.models.ard import ARD, Ridge
 from neuroparc.models.engine import Engine
@@ -24,6 +24,7 @@ _INTERCEPT_VARIANCE = 25.0  # broad, yet it keeps the score of a class without e
 _FINAL_STEPS = 30
 
 
+@one_blas_thread()
 def fit_linear(
     X: Matrix,
     y: np.ndarray,
@@ -61,6 +62,7 @@ def fit_linear(
     return replace(_finish(engine, source, settled), inclusion=rule.inclusion, hyperparameters=rule.hyperparameters())
 
 
+@one_blas_thread()
 def refit_linear(
     weights: Weights,
     X: Matrix,

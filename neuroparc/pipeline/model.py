@@ -108,15 +108,15 @@ def require_usable(profiles: Profiles, signed: bool, method: str | None) -> None
         )
 
 
-# The only classes that a file can name. Their names and fields are the file format: see docs/outputs.md.
-_STORED: dict[str, Any] = {
+# The only classes that a file can name. Their names and fields are the file format: see docs/design.md.
+STORED: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(Model, Label, Targets, Sites, Grid, Frame, Template, Classifier, Blend, Field, Reference, Hemisphere),
         *(Discriminant, Weights, Basis, Copula, Marginals, Forest),
     )
 } | {"Typical": reference.Template}
-_NAMES = {kind: name for name, kind in _STORED.items()}
+_NAMES = {kind: name for name, kind in STORED.items()}
 
 
 def require_model_path(path: AnyPath) -> None:
@@ -149,7 +149,7 @@ def _plain(value: Any) -> Any:
 def _built(tree: Any) -> Any:
     if isinstance(tree, dict):
         items = {key: _built(item) for key, item in tree.items() if key != "@"}
-        return _STORED[tree["@"]](**items) if "@" in tree else items
+        return STORED[tree["@"]](**items) if "@" in tree else items
     return tuple(map(_built, tree)) if isinstance(tree, list) else tree
 
 

@@ -8,10 +8,10 @@ from os import PathLike
 from typing import Any, TypeAlias
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from neuroparc import __version__
 from neuroparc.core.graph import Graph
+from neuroparc.core.linalg import one_blas_thread
 from neuroparc.data import Label, Profiles, Scan, Subject, Targets
 from neuroparc.errors import InputError
 from neuroparc.io.cohort import Row, read_cohort, read_subject
@@ -107,6 +107,7 @@ def read_subjects(
     return executor(1 if few else jobs, scheduler).map(read, rows, "subjects")
 
 
+@one_blas_thread()
 def fit_model(subjects: list[Subject], recipe: Recipe, qualities: tuple[str, ...] = ("high", "low")) -> Model:
     """Train on subjects that are in memory. `qualities` names the classifiers that are wanted."""
     scans = [scan for subject in subjects for scan in (subject.high, subject.low) if scan]
@@ -122,8 +123,7 @@ def fit_model(subjects: list[Subject], recipe: Recipe, qualities: tuple[str, ...
     high, low = ([scan.profiles for s in subjects if (scan := getattr(s, quality))] for quality in ("high", "low"))
     references = {name: fit_reference(seen, side or None) for name, seen in (("high", high), ("low", low)) if seen}
     method = Method(recipe.kind, len(values), len(targets), _graph(recipe, high or low))
-    with threadpool_limits(1):  # so that a model does not depend on the number of cores
-        trained = train_cohort(subjects, method, qualities)
+    trained = train_cohort(subjects, method, qualities)
     scorers = [classifier.scorer for classifier in trained.classifiers.values()]
     summary = {
         "version": __version__,

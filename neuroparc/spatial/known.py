@@ -3,6 +3,7 @@
 import numpy as np
 
 from neuroparc.core.lattice import spaced_sample
+from neuroparc.core.linalg import one_blas_thread
 from neuroparc.core.softmax import softmax
 from neuroparc.data import Posterior
 from neuroparc.geometry import Seed
@@ -16,6 +17,7 @@ _MOST_OBSERVED = 4000  # more known voxels than this tell the knots nothing new
 _SURPRISE = np.log(1e-3)  # a known label is taken to have been at least this probable
 
 
+@one_blas_thread()
 def sample_given(field: Field, seed: Seed, log_p: np.ndarray, rows: np.ndarray, classes: np.ndarray) -> Posterior:
     """The posterior given that voxels `rows` have these class numbers.
 

@@ -1,17 +1,16 @@
 """Train on whatever a cohort has: labelled or not, paired or not, one quality or both."""
 
 import logging
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from neuroparc.classifier import Classifier
 from neuroparc.core.lattice import spaced_sample
+from neuroparc.core.linalg import one_blas_thread
 from neuroparc.data import Scan, Subject
 from neuroparc.features import Features, matching_sigma
 from neuroparc.prior.frame import Frame, learn_frame
@@ -65,16 +64,12 @@ def train_cohort(subjects: list[Subject], method: Method, qualities: tuple[str, 
         jobs["high"] = partial(_train_high, method, labelled_high, by_shape, sigma["high"], frame.radius)
     # The two classifiers on a core each are faster than one at a time on both.
     with ThreadPoolExecutor(threads(1 if method.n_targets > _MOST_TARGETS_AT_ONCE else 2)) as pool:
-        running = {quality: pool.submit(_on_one_core, job) for quality, job in jobs.items() if quality in qualities}
+        running = {quality: pool.submit(job) for quality, job in jobs.items() if quality in qualities}
     classifiers = {quality: job.result()[0] for quality, job in running.items()}
     return Trained(frame, learner.atlas(), classifiers, {quality: job.result()[1] for quality, job in running.items()})
 
 
-def _on_one_core(job: Callable[[], Fitted]) -> Fitted:
-    with threadpool_limits(1):  # some BLAS libraries keep this limit for each thread
-        return job()
-
-
+@one_blas_thread()
 def _train_high(
     method: Method, high: list[tuple[Site, Scan]], by_shape: dict[int, np.ndarray], sigma: float, radius: float
 ) -> Fitted:
@@ -82,6 +77,7 @@ def _train_high(
     return train_classifier(method, _examples(high, sigma), by_shape, stage="high quality", sigma=sigma, radius=radius)
 
 
+@one_blas_thread()
 def _train_low(
     method: Method,
     high: list[tuple[Site, Scan]],
