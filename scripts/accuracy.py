@@ -1,11 +1,12 @@
 """Accuracy on left-out subjects: the figures in docs/validation.md.
 
-Usage: python scripts/accuracy.py DATA [methods|models|ablation|known ...]
+Usage: python scripts/accuracy.py DATA [methods|models|ablation|joint|known ...]
 
 DATA holds the cohorts tracked/, hcp-zones/ and hcp-vim/. Four folds of subjects are left out in turn.
 """
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,16 +15,20 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from neuroparc.data import Subject
 from neuroparc.metrics import calibration_error, dice, reliability
+from neuroparc.models.linear import refit_linear
+from neuroparc.models.scorers import nonlinear_design
 from neuroparc.pipeline.evaluate import score_model
 from neuroparc.pipeline.evaluation import Evaluation
 from neuroparc.pipeline.model import Model
 from neuroparc.pipeline.parcellate import Known, label_scan
 from neuroparc.pipeline.train import Recipe, fit_model, prepare, read_subjects
 from neuroparc.prior import frame
+from neuroparc.spatial.field import sharpening
+from neuroparc.spatial.inla import projection
+from neuroparc.spatial.knots import place_knots
 from neuroparc.training import calibration, protocol, scorer
 
 Design = Callable[[list[Subject]], list[Subject]]
@@ -96,7 +101,7 @@ def methods() -> None:
         print(f"\n{name}, {design}; standard error {evaluation.summary[0]['dice_se']:.3f}\n{evaluation}")
     for name in ("tracked", "hcp-zones"):
         with patch.object(frame, "_stretched", scaled_by_axis), patch.object(frame, "_bend", no_warp):
-            print(f"{name}, atlas by centred and scaled position:", *only_terms([0, 1, 0, 0, 0], read(name)))
+            print(f"{name}, atlas by centred and scaled position:", atlas_alone(read(name)))
     cut = [dice(s.high.atlas[:, 0] > 0.5, s.high.labels > 0, s.high.profiles.seed.sizes) for s in read("hcp-vim")]
     print(f"hcp-vim, atlas cut at 0.5: {np.mean(cut):.3f}")
 
@@ -131,15 +136,41 @@ def no_warp(*_):
     return np.zeros((10, 3))
 
 
-def only_terms(trust: list[float], subjects: list[Subject]) -> list[str]:
-    def fixed(kind, n_classes, supplied):
-        return calibration.Blend(np.array(trust, float), np.zeros(n_classes))
-
+def atlas_alone(subjects: list[Subject]) -> str:
     with (
-        patch("neuroparc.training.classifier.expected_blend", fixed),
+        patch("neuroparc.training.calibration._LEARNED_ATLASES", [0, 1, 0]),
+        patch("neuroparc.training.calibration._DISCRIMINANT", [0, 0]),
         patch("neuroparc.training.classifier.calibrate", lambda *arguments: arguments[-1]),
     ):
-        return [figure(subjects)]
+        return figure(subjects)
+
+
+def joint() -> None:
+    """The nonlinear classifier alone, on low-quality scans: tempered, and fitted jointly with a field per subject."""
+    fit, reach, scale, modes = scorer.Method.fit, 0.8, 4.4, 70  # the field learned on this cohort, in radii and logits
+
+    def fit_jointly(self, rows, like=None):
+        fitted, where = fit(self, rows, like), rows.design[:, self.n_targets :]
+        X, weights, fields = nonlinear_design(fitted.basis, rows.context, where), fitted.nonlinear, []
+        for own in (rows.subject == subject for subject in np.unique(rows.subject)):
+            knots = place_knots(where[own, :3] / 3, 300)
+            root = np.linalg.inv(knots.operator(reach))
+            u, s, _ = np.linalg.svd(projection(knots.nodes, knots.unit_weights(root), len(root)) @ root, False)
+            fields.append(np.zeros((len(X), modes), np.float32))
+            fields[-1][own] = (u * s)[:, :modes]
+        d, both, a = X.shape[1], np.hstack([X, *fields]), sharpening(scale)
+        variance = np.r_[a**2 * weights.relevance, np.full(both.shape[1] - d, scale**2 / 2)]
+        prior = replace(
+            weights, mean=np.zeros((len(variance), self.n_classes)), centre=0 * variance, relevance=variance
+        )
+        found = refit_linear(prior, both, rows.classes, weight=rows.weight / rows.weight.mean())
+        return replace(fitted, nonlinear=replace(weights, mean=found.mean[:d] / a, intercept=found.intercept / a))
+
+    subjects = [replace(subject, high=None) for subject in read("tracked")]
+    for name, method in (("tempered", fit), ("joint", fit_jointly)):
+        with patch.object(calibration, "_DISCRIMINANT", [0.0, 0.6]), patch.object(scorer.Method, "fit", method):
+            start = time.process_time()
+            print(name, figure(subjects, detail=True), f"{time.process_time() - start:.0f} s")
 
 
 def ablation() -> None:
@@ -172,6 +203,6 @@ def ablation() -> None:
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1):
-        for part in sys.argv[2:] or ("methods", "models", "ablation", "known"):
-            {"methods": methods, "models": models, "ablation": ablation, "known": known}[part]()
+    parts = {part.__name__: part for part in (methods, models, ablation, joint, known)}
+    for name in sys.argv[2:] or parts:
+        parts[name]()

@@ -118,7 +118,7 @@ class SpikeSlab(Structured):
 class StructuredARD(Structured):
     """log v = log size + θ, on a grid whose ends hold all that lies beyond them."""
 
-    _LOGS = np.arange(-7.5, 2, 1.5)
+    _LOGS = np.arange(-6, 1, 1.5)
     levels, cuts, noise = np.exp(_LOGS), _LOGS[1:] - 0.75, 0.5
-    lone_chances = np.array([0, 0, 0, 0, 0.25, 0.5, 0.25])
+    lone_chances = np.array([0, 0, 0, 0.3, 0.7])
     first_field = -9.5, 6.0
