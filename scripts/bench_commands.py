@@ -151,7 +151,7 @@ def formats(root: Path) -> None:
         }
         for name, (fitted, path, mask) in inputs.items():
             print(size, name, cell("parcellate", [fitted], {"profiles": path, "seed": mask}, at / name), flush=True)
-        rest = neuroparc.simulate(at / "rest", subjects=1, voxel_size=2 * voxel, fmri=True).parent
+        rest = neuroparc.simulate(at / "rest", subjects=1, voxel_size=min(2 * voxel, 4), fmri=True).parent
         options = {"seed": rest / "sub-01/seed.nii.gz", "target_atlas": rest / "regions.nii.gz"}
         print(size, "profiles, fMRI", cell("profiles", [rest / "sub-01/bold.nii.gz"], options, at / "r.nii.gz"))
 

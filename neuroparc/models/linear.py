@@ -118,7 +118,7 @@ def _prior(variance: np.ndarray, n_classes: int, source: Weights | None, rho: fl
 def _finish(engine: Engine, source: Weights | None, settled: bool) -> Weights:
     converged = engine.climb(_FINAL_STEPS) and settled
     if not converged:
-        warnings.warn("The classifier's weights were still changing at the last iteration.", ConvergenceWarning, 3)
+        warnings.warn("The classifier's weights were still changing at the last iteration.", ConvergenceWarning, 4)
     W, prior, covariance = engine.local.W, engine.prior, engine.gaussian().covariance()
     return Weights(
         mean=W[:-1],
