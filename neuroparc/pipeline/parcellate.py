@@ -1,6 +1,6 @@
 """Label one scan with a trained model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from neuroparc.structures import describe
 from neuroparc.targets import listing, match_targets
 
 KNOWN_BACKGROUND = -1  # 0 in a --known image means "not known"
+_MOST_DISTORTION = 1.6  # beyond the differences between people, even from a single training subject
 _FEWEST_TO_JUDGE_BY = 3  # scans of one quality; with fewer, the other quality's are the better reference
 
 
@@ -114,7 +115,14 @@ def _verdict(model: Model, profiles: Profiles, quality: str, scan_share: float) 
     own = model.references.get(quality)
     enough = own is not None and own.n_scans >= _FEWEST_TO_JUDGE_BY
     reference = own if own and enough else max(model.references.values(), key=lambda r: (r.n_scans, r is own))
-    return assess(reference, profiles, same_protocol=reference is own, scan_share=scan_share)
+    verdict = assess(reference, profiles, same_protocol=reference is own, scan_share=scan_share)
+    distortion, reasons = model.frame.distortion(profiles.seed), verdict.reasons
+    if distortion > _MOST_DISTORTION:
+        reasons += (
+            f"The seed's extent differs from the training seeds' by a factor of {distortion:.1f} in one direction, so "
+            "the atlas does not fit it. Check that it is the same structure, drawn the same way, in an upright head.",
+        )
+    return replace(verdict, reasons=reasons, measures=verdict.measures | {"seed_distortion": round(distortion, 4)})
 
 
 def _scan_share(log_p: np.ndarray, by_atlas: np.ndarray) -> float:

@@ -28,6 +28,10 @@ class Frame:
         """Millimetres in a unit of the frame."""
         return float(np.sqrt(np.trace(self.covariance)))
 
+    def distortion(self, seed: Seed) -> float:
+        """The largest factor by which the seed is stretched or squeezed to fit, in any direction."""
+        return float(np.exp(np.abs(np.log(np.linalg.eigvalsh(_transport(seed, self.covariance)))).max()))
+
     def locate(self, seed: Seed) -> tuple[np.ndarray, np.ndarray]:
         """Each voxel's (n, 3) position in the frame, and its (n,) depth: about 1 inside and 0.6 at the surface."""
         place = _stretched(seed, self.covariance)
@@ -53,11 +57,15 @@ def _moments(seed: Seed) -> np.ndarray:
     return np.cov(seed.xyz.T, aweights=seed.sizes, bias=True) + extent / 12
 
 
-def _stretched(seed: Seed, covariance: np.ndarray) -> np.ndarray:
+def _transport(seed: Seed, covariance: np.ndarray) -> np.ndarray:
     """The linear map that gives the seed this covariance with the least movement (optimal transport)."""
     root = _power(covariance, 0.5)
-    transport = root @ _power(root @ _moments(seed) @ root, -0.5) @ root
-    return (seed.xyz - np.average(seed.xyz, axis=0, weights=seed.sizes)) @ transport / np.sqrt(np.trace(covariance))
+    return root @ _power(root @ _moments(seed) @ root, -0.5) @ root
+
+
+def _stretched(seed: Seed, covariance: np.ndarray) -> np.ndarray:
+    centred = seed.xyz - np.average(seed.xyz, axis=0, weights=seed.sizes)
+    return centred @ _transport(seed, covariance) / np.sqrt(np.trace(covariance))
 
 
 def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:

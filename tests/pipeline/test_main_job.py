@@ -259,3 +259,10 @@ def test_demo(cli, tmp_path):
 def test_real_vim_is_no_worse_than_its_atlas_cut_at_one_half(shared):
     evaluation = neuroparc.evaluate(shared / "hcp-vim" / "cohort.tsv", label_threshold=0, jobs=1)
     assert evaluation.summary[0]["dice"] >= 0.365
+
+
+def test_a_seed_of_another_shape_is_flagged(model, unseen):
+    row = rows(unseen)[0]
+    middle = data(row["seed"]).sum(axis=(0, 1)).argmax()
+    slab = changed(row["seed"], lambda v: v * (np.abs(np.arange(v.shape[2]) - middle) < 2))
+    assert any("extent" in reason for reason in label(model, {**row, "seed": slab}).quality.reasons)
