@@ -35,7 +35,6 @@ def fit_linear(
     weight: np.ndarray | None = None,
     offset: np.ndarray | None = None,
     source: Weights | None = None,
-    start: Weights | None = None,
     max_rounds: int = MAX_ROUNDS,
 ) -> Weights:
     """Fit y ~ softmax(X W + intercept + offset), with the prior's hyperparameters chosen by the evidence.
@@ -43,14 +42,13 @@ def fit_linear(
     X is (n, d), y holds class numbers, and `weight` raises each row's likelihood to a power. `graph` joins the
     first `graph.n` columns, for the structured priors. With a `source` whose posterior is N(m, S), the prior
     describes the correction in W = rho w + correction, so that W ~ N(rho m, rho^2 S + diag(relevance)).
-    The search begins at the weights of `start`, but takes nothing from its prior.
     """
     engine = _engine(X, y, n_classes, weight, offset, source)
     unit = 1 / (engine.power.sum() or 1)  # the variance of each weight that gives scores of unit variance
     rule = _rule(prior, graph, X.shape[1], unit)
     intercept = _INTERCEPT_VARIANCE if source is None else 1.0
     first = _prior(np.append((engine.power > 0) * unit * rule.first_variance, intercept), n_classes, source, 1.0)
-    engine.begin(first, first.mean if start is None else start.centred)
+    engine.begin(first, first.mean)
     engine.climb(3)
     if rule.averages:
         engine.soften(3)
