@@ -35,16 +35,15 @@ def generic_classifiers(model: Model, subjects: list[Subject], quality: str) -> 
     """Lasso on the smoothed profiles; extra trees on those, their zone sums, position and the model's atlas."""
     sigma, n_classes, zones = SMOOTHING_MM[quality], len(model.values), model.targets.zones or ()
     members = np.array([[zone == name for zone in zones] for name in sorted(set(zones) - {""})], np.float32).T
-    labelled = {i: s for i, s in enumerate(subjects) if (scan := s.high or s.low) and scan.labels is not None}
-    scans = {i: scan for i, s in labelled.items() if (scan := getattr(s, quality))}
-    scans = scans or {i: scan for i, s in labelled.items() if (scan := s.high or s.low)}
+    best = {i: scan for i, s in enumerate(subjects) if (scan := s.high or s.low) and scan.labels is not None}
+    scans = {i: scan for i in best if (scan := getattr(subjects[i], quality))} or best
     most = rows_per_subject(len(scans), len(model.targets))
-    sites = {i: locate(i, scan, model.frame, most) for i, scan in scans.items()}
+    everyone = {i: locate(i, scan, model.frame, most) for i, scan in best.items()}
+    sites = {i: everyone[i] if scan is best[i] else locate(i, scan, model.frame, most) for i, scan in scans.items()}
 
     def context(features: np.ndarray, place: np.ndarray, atlas: np.ndarray) -> np.ndarray:
         return np.hstack([features, features @ members if members.size else features[:, :0], place, atlas])
 
-    everyone = {i: locate(i, s.high or s.low, model.frame, most) for i, s in labelled.items()}  # type: ignore[arg-type]
     learner = AtlasLearner({i: labelling(site) for i, site in everyone.items()}, n_classes)
     rows, classes, weight, groups = [], [], [], []
     for i, site in sites.items():
