@@ -1,6 +1,7 @@
 """Connectivity-based parcellation of low-quality scans, with calibrated uncertainty."""
 
 from importlib import import_module
+from typing import Any
 
 __version__ = "0.1.0"
 
@@ -8,24 +9,28 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "InputError": "errors",
     "NeuroparcError": "errors",
-    "batch": "pipeline.batch",
-    "evaluate": "pipeline.evaluate",
-    "explain": "pipeline.explain",
-    "inspect": "pipeline.inspect",
-    "label": "pipeline.label",
-    "label_cohort": "pipeline.label",
-    "load_model": "pipeline.model",
-    "load_result": "pipeline.result",
-    "parcellate": "pipeline.parcellate",
-    "profiles": "pipeline.profiles",
-    "simulate": "pipeline.simulate",
-    "train": "pipeline.train",
-    "view": "pipeline.view",
+    "batch": "cohort.batch",
+    "evaluate": "cohort.evaluate",
+    "explain": "tools.explain",
+    "inspect": "tools.inspect",
+    "label": "subject.label",
+    "label_cohort": "subject.label",
+    "load_model": "io.model",
+    "load_result": "io.result",
+    "measure": "subject.measure",
+    "notebook_html": "subject.view",
+    "parcellate": "subject.parcellate",
+    "profiles": "subject.profiles",
+    "simulate": "tools.simulate",
+    "track": "subject.track",
+    "train": "cohort.train",
+    "view": "subject.view",
+    "warp": "subject.warp",
 }
 __all__ = list(_EXPORTS)
 
 
-def __getattr__(name: str) -> object:
+def __getattr__(name: str) -> Any:
     if name not in _EXPORTS:
         raise AttributeError(f"module 'neuroparc' has no attribute {name!r}")
     return getattr(import_module(f"neuroparc.{_EXPORTS[name]}"), name)

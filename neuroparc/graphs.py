@@ -14,16 +14,16 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_array
 
-from neuroparc.core import coactivation, kernels, target_graph
-from neuroparc.core import graph as lattice
-from neuroparc.core.graph_edges import from_adjacency, from_networkx, graph_of_pairs, to_networkx
+from neuroparc.cohort.neighbours import read_meshes
 from neuroparc.errors import InputError
 from neuroparc.io.files import Source, name_of
 from neuroparc.io.images import read_mesh
 from neuroparc.io.maps import read_seed
 from neuroparc.io.reading import PLAIN
 from neuroparc.io.series import read_target_atlas
-from neuroparc.pipeline.neighbours import read_meshes
+from neuroparc.numerics import coactivation, kernels, target_graph
+from neuroparc.numerics import graph as lattice
+from neuroparc.numerics.graph_edges import from_adjacency, from_networkx, graph_of_pairs, to_networkx
 
 
 def voxel_graph(

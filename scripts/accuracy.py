@@ -16,20 +16,21 @@ from unittest.mock import patch
 
 import numpy as np
 
-from neuroparc.data import Subject
-from neuroparc.metrics import calibration_error, dice, reliability
-from neuroparc.models.linear import refit_linear
-from neuroparc.models.scorers import nonlinear_design
-from neuroparc.pipeline.evaluate import score_model
-from neuroparc.pipeline.evaluation import Evaluation
-from neuroparc.pipeline.model import Model
-from neuroparc.pipeline.parcellate import Known, label_scan
-from neuroparc.pipeline.train import Recipe, fit_model, prepare, read_subjects
-from neuroparc.prior import frame
-from neuroparc.spatial.field import sharpening
-from neuroparc.spatial.inla import projection
-from neuroparc.spatial.knots import place_knots
-from neuroparc.training import calibration, protocol, scorer
+from neuroparc.atlas import frame
+from neuroparc.cohort.evaluate import score_model
+from neuroparc.cohort.evaluation import Evaluation
+from neuroparc.cohort.train import Recipe, fit_model, prepare, read_subjects
+from neuroparc.data.profiles import Subject
+from neuroparc.io.model import Model
+from neuroparc.method import calibration, protocol
+from neuroparc.method import fit_scorer as scorer
+from neuroparc.method.metrics import calibration_error, dice, reliability
+from neuroparc.method.scorers import nonlinear_design
+from neuroparc.models.field.inla import projection
+from neuroparc.models.field.knots import place_knots
+from neuroparc.models.field.sampling import sharpening
+from neuroparc.models.linear.fit import refit_linear
+from neuroparc.subject.parcellate import Known, label_scan
 
 Design = Callable[[list[Subject]], list[Subject]]
 
@@ -138,9 +139,9 @@ def no_warp(*_):
 
 def atlas_alone(subjects: list[Subject]) -> str:
     with (
-        patch("neuroparc.training.calibration._LEARNED_ATLASES", [0, 1, 0]),
-        patch("neuroparc.training.calibration._DISCRIMINANT", [0, 0]),
-        patch("neuroparc.training.classifier.calibrate", lambda *arguments: arguments[-1]),
+        patch("neuroparc.method.calibration._LEARNED_ATLASES", [0, 1, 0]),
+        patch("neuroparc.method.calibration._DISCRIMINANT", [0, 0]),
+        patch("neuroparc.method.fit_classifier.calibrate", lambda *arguments: arguments[-1]),
     ):
         return figure(subjects)
 

@@ -16,7 +16,7 @@ import numpy as np
 from timing import NEUROPARC, run
 
 import neuroparc
-from neuroparc.pipeline import parcellate as job
+from neuroparc.subject import parcellate as job
 
 LOOP = """
 import sys, time, pathlib, nibabel

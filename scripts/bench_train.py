@@ -14,9 +14,9 @@ import numpy as np
 from sklearn.linear_model import LogisticRegressionCV
 from timing import NEUROPARC, best, run
 
-from neuroparc.features import Features
-from neuroparc.pipeline.train import read_subjects
-from neuroparc.training.cohort import SMOOTHING_MM
+from neuroparc.cohort.train import read_subjects
+from neuroparc.method.features import Features
+from neuroparc.method.fit_cohort import SMOOTHING_MM
 
 PATIENCE = 150
 

@@ -12,14 +12,14 @@ from dataclasses import replace
 from timing import NEUROPARC, best, run
 
 from neuroparc import load_model
+from neuroparc.checks.verdict import assess
+from neuroparc.data.targets import match_targets
 from neuroparc.io.cohort import read_cohort
 from neuroparc.io.profiles import read_profiles
-from neuroparc.quality import assess
-from neuroparc.targets import match_targets
 
 REPEATS = 5
 _IMPORT = """
-import time, neuroparc.targets, neuroparc.core.graph
+import time, neuroparc.data.targets, neuroparc.numerics.graph
 start = time.perf_counter()
 import neuroparc.quality
 print(time.perf_counter() - start)

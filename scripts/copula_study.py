@@ -20,10 +20,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from neuroparc.data.targets import common_targets, match_targets
 from neuroparc.estimators.copula import CopulaClassifier
-from neuroparc.features import Features
 from neuroparc.io.cohort import read_cohort, read_subject
-from neuroparc.targets import common_targets, match_targets
+from neuroparc.method.features import Features
 
 TRAINING_ROWS, TEST_ROWS = 4000, 20000
 COPULAS = {

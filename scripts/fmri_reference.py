@@ -9,8 +9,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-
-from neuroparc.simulation.reference import METHODS, SHAPE, reference_case, retrieve, score
+from fmri_case import METHODS, SHAPE, reference_case, retrieve, score
 
 REPEATS = 20
 CASES = list(product((False, True), repeat=2))

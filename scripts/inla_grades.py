@@ -9,8 +9,8 @@ import networkx as nx
 import numpy as np
 from scipy import sparse, special, stats
 
-from neuroparc.spatial.field import contrasts
-from neuroparc.spatial.inla import LatentField
+from neuroparc.models.field.inla import LatentField
+from neuroparc.models.field.sampling import contrasts
 
 GRADES = ("gaussian", "simplified", "full")
 

@@ -10,12 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from neuroparc.checks.reference import fit_reference
+from neuroparc.checks.repairs import mirror_lines
+from neuroparc.checks.verdict import assess
+from neuroparc.data.geometry import Seed
+from neuroparc.data.targets import common_targets, match_targets
 from neuroparc.errors import InputError
-from neuroparc.geometry import Seed
 from neuroparc.io.cohort import read_cohort, read_subject
-from neuroparc.quality import assess, fit_reference
-from neuroparc.quality.repairs import mirror_lines
-from neuroparc.targets import common_targets, match_targets
 
 
 def harmless(scan, values, rng):

@@ -11,10 +11,10 @@ from unittest.mock import patch
 import numpy as np
 from scipy import special
 
-from neuroparc.core.graph import voxel_graph
-from neuroparc.core.kernels import matern_covariance
-from neuroparc.models.linear import fit_linear
-from neuroparc.models.structured import SpikeSlab, Structured, StructuredARD
+from neuroparc.models.linear.fit import fit_linear
+from neuroparc.models.linear.structured import SpikeSlab, Structured, StructuredARD
+from neuroparc.numerics.graph import voxel_graph
+from neuroparc.numerics.kernels import matern_covariance
 
 GRAPH = voxel_graph(np.argwhere(np.ones((8, 1, 1))), np.eye(3))
 RULES = {"spike-slab": SpikeSlab, "structured-ard": StructuredARD}

@@ -10,9 +10,9 @@ import numpy as np
 from joblib import Parallel, delayed
 from sklearn.linear_model import LogisticRegressionCV
 
-from neuroparc.core.graph import Graph, voxel_graph
-from neuroparc.models.linear import fit_linear
-from neuroparc.models.weights import scores
+from neuroparc.models.linear.fit import fit_linear
+from neuroparc.models.linear.weights import scores
+from neuroparc.numerics.graph import Graph, voxel_graph
 
 STRUCTURED = ("structured-ard", "spike-slab")
 # The grid's shape, the number of clusters and the size of each.

@@ -17,7 +17,7 @@ def main(profiles: str, seed: str, labels: str) -> None:
     with TemporaryDirectory() as folder:
         command = [*NEUROPARC, "label", "--profiles", profiles, "--seed", seed, "--zones", "destrieux", "-o", folder]
         seconds = min(run(command)[0] for _ in range(3))
-        found = load_result(folder).parcellation
+        found = load_result(folder)
     reference = open_volume(labels)  # it may be cropped, so voxels are found by position
     theirs = reference.take(reference.offsets(found.seed.grid, found.seed.index))[:, 0].round()
     print("Centroid y, mm:", ", ".join(f"{zone.name} {zone.y:.1f}" for zone in found.structures))

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from sklearn.neighbors import kneighbors_graph
 
 from neuroparc import InputError, graphs
-from neuroparc.core import coactivation
+from neuroparc.numerics import coactivation
 
 SEEDS = st.integers(0, 2**32 - 1)
 AFFINE = nib.affines.from_matvec(Rotation.from_rotvec((0.2, 0.1, -0.3)).as_matrix() * (-1.5, 2, 3), (4, -9, 2))

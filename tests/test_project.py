@@ -13,42 +13,38 @@ from pathlib import Path
 
 import pytest
 
-from neuroparc.pipeline.model import STORED
+from neuroparc.io.model import STORED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BASE = {"errors", "geometry", "data", "labels", "targets", "zones", "threads", "core"}
-MODELLING = {
-    *("features", "prior", "models", "blend", "classifier", "training", "spatial", "decision", "structures"),
-    *("metrics", "quality", "labelling", "dualreg", "streamlines", "simulation"),
-}
-ALLOWED = {
-    **dict.fromkeys(BASE, BASE),
-    **dict.fromkeys(MODELLING, BASE | MODELLING),
-    "io": BASE,
-    "views": BASE,
-    "estimators": BASE | {"models", "graphs"},
-    "graphs": BASE | {"io", "pipeline"},
-    "pipeline": BASE | MODELLING | {"io", "views"},
-    "cli": {"errors", "pipeline"},
-    "__main__": {"cli"},
-}
+# Each may import only those before it.
+LAYERS = (
+    *("errors", "data", "numerics", "models", "atlas", "checks", "method", "labelling", "io"),
+    *("connectivity", "simulation", "views", "subject", "cohort", "tools", "graphs", "estimators", "cli", "__main__"),
+)
 
 
 def imports():
-    """For each top-level module or package, the others that it imports."""
+    """For each module, the others of ours that it imports anywhere in its text."""
+    paths = {".".join(p.relative_to(ROOT).with_suffix("").parts): p for p in (ROOT / "neuroparc").rglob("*.py")}
     found = {}
-    for path in (ROOT / "neuroparc").rglob("*.py"):
-        part = path.relative_to(ROOT / "neuroparc").with_suffix("").parts[0]
-        names = [node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
-        found.setdefault(part, set()).update({n.split(".")[1] for n in names if n.startswith("neuroparc.")} - {part})
+    for module, path in paths.items():
+        nodes = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
+        names = {node.module for node in nodes} | {f"{node.module}.{a.name}" for node in nodes for a in node.names}
+        found[module] = names & set(paths)
     return found
 
 
-def test_imports_point_down():
+def test_each_package_imports_only_those_before_it():
+    def layer(module):
+        return LAYERS.index(module.split(".")[1])
+
     found = imports()
-    assert {part: wrong for part, used in found.items() if (wrong := used - ALLOWED.get(part, set()))} == {}
-    TopologicalSorter(found).prepare()
+    assert [(module, used) for module in found for used in found[module] if layer(used) > layer(module)] == []
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    assert len(list(TopologicalSorter(imports()).static_order())) == len(imports())
 
 
 def test_help_loads_no_numerical_library():

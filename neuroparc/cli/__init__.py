@@ -13,10 +13,11 @@ import click
 from neuroparc import __version__
 from neuroparc.errors import NeuroparcError
 
-COMMANDS = (
-    *("demo", "train", "parcellate", "batch", "evaluate"),
-    *("label", "view", "inspect", "explain", "profiles", "simulate"),
+_ORDER = (
+    *("demo", "run", "track", "train", "parcellate", "batch", "evaluate", "label", "view", "measure", "warp"),
+    *("inspect", "explain", "profiles", "simulate"),
 )
+COMMANDS = tuple(name for name in _ORDER if os.path.exists(os.path.join(os.path.dirname(__file__), f"{name}.py")))
 
 
 class Commands(click.Group):

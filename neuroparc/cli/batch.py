@@ -42,7 +42,7 @@ def _hush_dask(_context: click.Context, _option: click.Parameter, address: str |
 @reading_options
 def command(model: Path, cohort: Path, output: Path, **options: Any) -> None:
     """Parcellate every row of a cohort table. A second run redoes only what changed."""
-    from neuroparc.pipeline.batch import batch
+    from neuroparc.cohort.batch import batch
 
     done = batch(model, cohort, output, **options)
     click.echo(done)

@@ -9,7 +9,7 @@ from neuroparc.cli.options import PATH
 @click.option("-o", "--output", type=PATH, default="neuroparc-demo", show_default=True, metavar="DIR")
 def command(output: Path) -> None:
     """Simulate a cohort, train, label an unseen low-quality scan and draw it."""
-    from neuroparc.pipeline.demo import demo
+    from neuroparc.tools.demo import demo
 
     evaluation, result = demo(output)
     click.echo(

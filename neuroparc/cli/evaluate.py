@@ -15,7 +15,7 @@ from neuroparc.cli.train import training_options
 @training_options
 def command(cohort: Path, output: Path, **options: Any) -> None:
     """Measure accuracy and calibration on left-out subjects, beside simpler methods."""
-    from neuroparc.pipeline.evaluate import evaluate
+    from neuroparc.cohort.evaluate import evaluate
 
     evaluation = evaluate(cohort, **options)
     evaluation.save(output)

@@ -27,7 +27,7 @@ def command(path: Path, **options: Any) -> None:
 
     Lists every problem at once, and exits with status 1 if there is any.
     """
-    from neuroparc.pipeline.inspect import inspect
+    from neuroparc.tools.inspect import inspect
 
     report = inspect(path, **options)
     click.echo(report)

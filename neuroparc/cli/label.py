@@ -25,7 +25,7 @@ def command(profiles: Path | None, cohort: Path | None, seed: Path | None, outpu
     """Label a seed by zones or clusters, with no model."""
     if (profiles is None) == (cohort is None) or (cohort and seed):
         raise click.UsageError("Give either --profiles (with --seed) or --cohort.")
-    from neuroparc.pipeline.label import label, label_cohort, save_validity
+    from neuroparc.subject.label import label, label_cohort, save_validity
 
     if cohort is None:
         result = label(profiles, seed=seed, **options)
@@ -41,7 +41,7 @@ def command(profiles: Path | None, cohort: Path | None, seed: Path | None, outpu
         lines.append(
             f"Labelled {len(results)} subjects. Train on {output / 'cohort.tsv'}, with labels.tsv as --label-names."
         )
-    if measures := result.parcellation.provenance.get("ClusterValidity"):
+    if measures := result.provenance.get("ClusterValidity"):
         click.echo("  K  silhouette  stability")
         for row in measures:
             chosen = "  chosen" if len(measures) > 1 and row["k"] == len(result.table) else ""

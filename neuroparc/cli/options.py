@@ -29,6 +29,9 @@ label_names_option = click.option(
 label_threshold_option = click.option(
     "--label-threshold", type=float, metavar="T", help="Make one structure, label 1, of everything above T."
 )
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Also replace files that were edited, or that another run or program wrote."
+)
 
 _READING = (
     click.option(

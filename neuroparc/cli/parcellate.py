@@ -25,7 +25,7 @@ from neuroparc.errors import InputError
 @reading_options
 def command(model: Path, profiles: Path, output: Path, subject: str | None, side: str | None, **options: Any) -> None:
     """Label one scan's seed with a trained model."""
-    from neuroparc.pipeline.parcellate import parcellate
+    from neuroparc.subject.parcellate import parcellate
 
     known = options["known"]
     if known and known.resolve().parent == output.resolve() and "_dseg." in known.name:

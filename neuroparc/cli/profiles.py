@@ -35,7 +35,7 @@ def command(source: Path, output: Path, **options: Any) -> None:
     SOURCE is a .tck or .trk file, or a NIfTI or CIFTI time series. The targets are the regions of --target-atlas
     or, for a time series, the group maps in --maps.
     """
-    from neuroparc.pipeline.profiles import profiles
+    from neuroparc.subject.profiles import profiles
 
     scan = profiles(source, output, **options)
     click.echo(f"Wrote {output}: {len(scan.seed):,} seed voxels by {len(scan.targets):,} targets, by {scan.method}.")

@@ -20,6 +20,6 @@ import click
 @click.option("--fmri", is_flag=True, help="Resting fMRI runs with known sources, in place of tractography.")
 def command(output: str, **options: Any) -> None:
     """Simulate a cohort with known thalamic zones."""
-    from neuroparc.pipeline.simulate import simulate
+    from neuroparc.tools.simulate import simulate
 
     click.echo(f"Wrote {simulate(output, **options)}")

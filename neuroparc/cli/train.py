@@ -44,8 +44,8 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @training_options
 def command(cohort: Path, output: Path, **options: Any) -> None:
     """Learn a model from the scans and labels of a cohort table."""
-    from neuroparc.pipeline.model import require_model_path
-    from neuroparc.pipeline.train import train
+    from neuroparc.cohort.train import train
+    from neuroparc.io.model import require_model_path
 
     require_model_path(output)
     model = train(cohort, **options)

@@ -12,7 +12,7 @@ from neuroparc.cli.options import PATH
 @click.option("-o", "--output", type=PATH, required=True, metavar="FILE", help="A .png, .svg, .pdf or .html file.")
 def command(result: Path, background: Path | None, title: str | None, output: Path) -> None:
     """Draw a result, as a figure or an interactive page."""
-    from neuroparc.pipeline.view import view
+    from neuroparc.subject.view import view
 
     view(result, output, background=background, title=title)
     click.echo(f"Wrote {output}")

@@ -12,8 +12,9 @@ from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
-from neuroparc.core.softmax import log_softmax
-from neuroparc.models.copula import fit_copula, log_likelihoods
+from neuroparc.models.copula.density import log_likelihoods
+from neuroparc.models.copula.fit import fit_copula
+from neuroparc.numerics.softmax import log_softmax
 
 
 class CopulaClassifier(ClassifierMixin, BaseEstimator):
@@ -33,7 +34,7 @@ class CopulaClassifier(ClassifierMixin, BaseEstimator):
     ----------
     classes_, class_prior_ : arrays of shape (n_classes,)
     categorical_ : array of column numbers
-    copula_ : the fitted `neuroparc.models.copula.Copula`
+    copula_ : the fitted `neuroparc.models.copula.fit.Copula`
     """
 
     def __init__(

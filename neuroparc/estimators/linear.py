@@ -15,14 +15,14 @@ from sklearn.utils import Tags, check_scalar, gen_batches
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from neuroparc.core.coactivation import coactivation_graph
-from neuroparc.core.graph import Graph
-from neuroparc.core.graph_edges import from_adjacency, from_networkx
-from neuroparc.core.linalg import Matrix
-from neuroparc.core.moments import column_moments
-from neuroparc.core.softmax import log_softmax
-from neuroparc.models.linear import MAX_ROUNDS, fit_linear
-from neuroparc.models.weights import Weights, scores
+from neuroparc.models.linear.fit import MAX_ROUNDS, fit_linear
+from neuroparc.models.linear.weights import Weights, scores
+from neuroparc.numerics.coactivation import coactivation_graph
+from neuroparc.numerics.graph import Graph
+from neuroparc.numerics.graph_edges import from_adjacency, from_networkx
+from neuroparc.numerics.linalg import Matrix
+from neuroparc.numerics.moments import column_moments
+from neuroparc.numerics.softmax import log_softmax
 
 _FORMAT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 _LARGE = 1 << 17  # values: from here on, products with X are most of a fit, and single precision halves them
@@ -150,7 +150,7 @@ class ARDClassifier(LinearClassifier):
     coef_, intercept_ : posterior means, of shape (1, d) and (1,) for two classes, else (K, d) and (K,)
     relevance_ : (d,) prior variance of each standardised column's weights; 0 if pruned
     scale_ : (d,) what each column is divided by
-    weights_ : the posterior for the scaled columns, a `neuroparc.models.weights.Weights`
+    weights_ : the posterior for the scaled columns, a `neuroparc.models.linear.weights.Weights`
     """
 
     def __init__(self, *, max_rounds: int = MAX_ROUNDS) -> None:

@@ -10,8 +10,8 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from neuroparc.estimators.linear import LinearClassifier
-from neuroparc.models.linear import MAX_ROUNDS
-from neuroparc.models.weights import Weights
+from neuroparc.models.linear.fit import MAX_ROUNDS
+from neuroparc.models.linear.weights import Weights
 
 
 class TransferClassifier(LinearClassifier):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
+from urllib.parse import unquote
 
 from neuroparc import __version__
-from neuroparc.errors import InputError
+from neuroparc.data.sides import require_side
 from neuroparc.io.atomic import safe_name, staged_file
 from neuroparc.io.files import AnyPath, write_json
 
@@ -19,15 +20,17 @@ def subject_folder(subject: str) -> str:
     return "sub-" + safe_name(subject[4:] if subject.lower().startswith("sub-") else subject)
 
 
-def require_side(side: str | None) -> None:
-    if side not in (None, "left", "right"):
-        raise InputError(f"The side is {side!r}. Give left or right.")
-
-
 def result_stem(subject: str | None, side: str | None) -> str:
     """What a result's file names start with. BIDS allows no `hemi-` on volumes, so the side goes in `desc-`."""
     require_side(side)
     return "_".join(filter(None, (subject and subject_folder(subject), "seg-neuroparc", side and f"desc-{side}")))
+
+
+def named_in(file_name: str) -> dict[str, str]:
+    """The subject and the side that a result's file name gives, under the sidecar's keys."""
+    found = _STEM.match(file_name)
+    parts = zip(("Subject", "Side"), found.groups() if found else (), strict=False)
+    return {key: unquote(value) for key, value in parts if value}
 
 
 def may_be_same_seed(stem: str, other: str) -> bool:

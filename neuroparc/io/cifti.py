@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from nibabel.cifti2 import BrainModelAxis
 
+from neuroparc.data.geometry import Seed
+from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
-from neuroparc.geometry import Seed
 from neuroparc.io.cifti_places import OTHER, Places, read_places, short, structure_name
 from neuroparc.io.files import Source, collecting, name_of, parsing, refuse
 from neuroparc.io.images import load_image
 from neuroparc.io.limits import require_within
 from neuroparc.io.nifti import exact_zeros
 from neuroparc.io.reading import Reading
-from neuroparc.targets import listing
 
 _BLOCK = 2**22  # values read at once
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from nibabel.cifti2 import BrainModelAxis
 
-from neuroparc.data import Sites
+from neuroparc.data.geometry import Grid, Seed
+from neuroparc.data.profiles import Sites
+from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
-from neuroparc.geometry import Grid, Seed
 from neuroparc.io.files import name_of
 from neuroparc.io.images import checked_grid, read_mesh
 from neuroparc.io.limits import require_within
 from neuroparc.io.nifti import require_grid
 from neuroparc.io.reading import Reading
-from neuroparc.targets import listing
 
 OTHER = "CIFTI_STRUCTURE_OTHER"
 _ALIGNED = 2  # CIFTI does not say which space its millimetres are in; this NIfTI code claims the least

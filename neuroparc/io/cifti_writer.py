@@ -9,11 +9,11 @@ import nibabel as nib
 import numpy as np
 from nibabel.cifti2 import BrainModelAxis, LabelAxis, ScalarAxis
 
-from neuroparc.data import Label, Sites
-from neuroparc.geometry import Grid, Mesh, Seed
+from neuroparc.data.geometry import Grid, Mesh, Seed
+from neuroparc.data.labels import Label, rgb
+from neuroparc.data.profiles import Sites
 from neuroparc.io.cifti_places import OTHER
 from neuroparc.io.images import GIFTI_STRUCTURE, gifti_structure
-from neuroparc.labels import rgb
 
 
 def seed_sites(seed: Seed) -> Sites:

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from neuroparc.data import Scan, Subject, Targets
+from neuroparc.data.geometry import Seed
+from neuroparc.data.profiles import Scan, Subject, Targets
+from neuroparc.data.sides import SPELLINGS, Side, require_side
 from neuroparc.errors import InputError
-from neuroparc.geometry import Seed
-from neuroparc.io.bids import require_side
 from neuroparc.io.files import AnyPath, collecting, refuse
 from neuroparc.io.maps import read_atlas, read_labels, read_seed
 from neuroparc.io.nifti import GridMismatch
@@ -22,9 +22,7 @@ from neuroparc.io.profiles import read_profiles
 from neuroparc.io.reading import PLAIN, Reading
 from neuroparc.io.tables import Record, read_table, read_targets
 
-Side = Literal["left", "right"]
 _COLUMNS = {"high": "hq", "low": "lq"}
-_SIDES: dict[str, Side] = {"left": "left", "l": "left", "lh": "left", "right": "right", "r": "right", "rh": "right"}
 
 
 class Inputs(NamedTuple):
@@ -74,13 +72,13 @@ def _row(record: Record, folder: Path) -> Row:
     if not record["subject"]:
         raise InputError(f"{record.where}: the subject is empty. Name it, or remove the row.")
     side = record.optional("side").casefold()
-    if side and side not in _SIDES:
+    if side and side not in SPELLINGS:
         raise InputError(f"{record.where}: the side is {record['side']!r}. Write left or right, or leave it empty.")
     paths = {}
     for column in _PATH_COLUMNS:
         text = record.optional(column) or record.optional("_".join(reversed(column.split("_"))))  # seed_hq as hq_seed
         paths[column] = folder / os.path.expanduser(text.replace("\\", "/")) if text else None
-    return Row(record["subject"], _SIDES.get(side), **paths)
+    return Row(record["subject"], SPELLINGS.get(side), **paths)
 
 
 def parse_cohort(path: AnyPath) -> tuple[list[Row], list[str]]:

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from neuroparc.data import Sites, Targets
+from neuroparc.data.geometry import Grid, Seed
+from neuroparc.data.profiles import Sites, Targets
+from neuroparc.data.targets import site_targets
 from neuroparc.errors import InputError
-from neuroparc.geometry import Grid, Seed
 from neuroparc.io.cifti_places import locate
 from neuroparc.io.files import Source, name_of, open_bytes, parsing
 from neuroparc.io.limits import LIMITS, TooLarge, require_within
 from neuroparc.io.maps import seed_masks, whole_labels
 from neuroparc.io.nifti import open_volume
-from neuroparc.targets import site_targets
 
 if TYPE_CHECKING:
     from scipy import sparse

@@ -14,8 +14,8 @@ import numpy as np
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import FileBasedImage
 
+from neuroparc.data.geometry import Grid, Mesh
 from neuroparc.errors import InputError
-from neuroparc.geometry import Grid, Mesh
 from neuroparc.io.files import GZIPPED, Source, name_of, open_bytes, parsing
 from neuroparc.io.limits import require_within
 

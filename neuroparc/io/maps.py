@@ -10,9 +10,11 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from neuroparc.data import Sites
+from neuroparc.data.geometry import Grid, Seed
+from neuroparc.data.labels import MAX_LABEL, label_table
+from neuroparc.data.profiles import Sites
+from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
-from neuroparc.geometry import Grid, Seed
 from neuroparc.io.atomic import staged_file
 from neuroparc.io.cifti import open_matrix
 from neuroparc.io.cifti_places import structure_name
@@ -24,8 +26,6 @@ from neuroparc.io.nifti import Volume, data_scaling, open_volume, require_single
 from neuroparc.io.nifti_writer import volume_image, write_volume
 from neuroparc.io.reading import PLAIN, Reading
 from neuroparc.io.tables import read_list
-from neuroparc.labels import MAX_LABEL, label_table
-from neuroparc.targets import listing
 
 _NEAR_WHOLE = 1e-3  # a label this close to a whole number is that number
 _COARSEST_STEP = 0.1  # of a scaled integer type; with wider steps, a label cannot be told from a fraction

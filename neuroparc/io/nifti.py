@@ -11,8 +11,8 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
+from neuroparc.data.geometry import GRID_TOLERANCE, Grid
 from neuroparc.errors import InputError, InputWarning
-from neuroparc.geometry import GRID_TOLERANCE, Grid
 from neuroparc.io.files import Source, name_of, open_bytes, parsing
 from neuroparc.io.images import checked_grid, data_file, load_image
 from neuroparc.io.limits import require_within

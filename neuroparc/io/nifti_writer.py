@@ -13,7 +13,7 @@ import nibabel as nib
 import numpy as np
 from zlib_ng import zlib_ng
 
-from neuroparc.geometry import Grid
+from neuroparc.data.geometry import Grid
 from neuroparc.io.nifti import PIECE
 
 _NIFTI1_AXIS = 32767

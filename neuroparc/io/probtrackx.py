@@ -12,14 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
-from neuroparc.data import Targets
+from neuroparc.data.geometry import Seed
+from neuroparc.data.profiles import Targets
+from neuroparc.data.targets import listing, plain_name
 from neuroparc.errors import InputError, InputWarning
-from neuroparc.geometry import Seed
 from neuroparc.io.files import collecting, read_text, refuse
 from neuroparc.io.limits import require_within
 from neuroparc.io.nifti import Volume, open_volume, warn_of_forms
-from neuroparc.targets import listing, plain_name
-from neuroparc.threads import threads
+from neuroparc.numerics.threads import threads
 
 _VOLUME = re.compile(r"seeds_(?:(\d+)_)?to_(.+)\.nii(?:\.gz)?")
 _THREADS = 4  # inflating releases the interpreter; more threads than this only queue for it

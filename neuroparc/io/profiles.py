@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import nibabel as nib
 import numpy as np
 
-from neuroparc.data import Profiles, Targets
+from neuroparc.data.geometry import Seed
+from neuroparc.data.profiles import Profiles, Targets
+from neuroparc.data.targets import annotate, listing, numbered, plain_name, pool, repeated, site_targets
 from neuroparc.errors import InputError
-from neuroparc.geometry import Seed
 from neuroparc.io.atomic import staged_folder
 from neuroparc.io.cifti import Matrix, column_names, open_matrix
 from neuroparc.io.files import AnyPath, Source, beside, companion, name_of, parsing, read_json, write_json
@@ -24,7 +25,6 @@ from neuroparc.io.probtrackx import counting_method, not_finite, read_target_vol
 from neuroparc.io.reading import PLAIN, Reading
 from neuroparc.io.regions import read_regions
 from neuroparc.io.tables import read_targets
-from neuroparc.targets import annotate, listing, numbered, plain_name, pool, repeated, site_targets
 
 if TYPE_CHECKING:
     from scipy import sparse

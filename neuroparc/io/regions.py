@@ -7,7 +7,8 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from neuroparc.data import Sites
+from neuroparc.data.profiles import Sites
+from neuroparc.data.targets import listing, repeated
 from neuroparc.errors import InputError
 from neuroparc.io.cifti import open_matrix
 from neuroparc.io.files import Source, beside, name_of
@@ -15,7 +16,6 @@ from neuroparc.io.images import load_image
 from neuroparc.io.maps import whole_labels
 from neuroparc.io.nifti import open_volume, require_single
 from neuroparc.io.tables import read_label_names
-from neuroparc.targets import listing, repeated
 
 _OWNER = "the profile's targets"
 

@@ -11,9 +11,10 @@ from fnmatch import fnmatchcase
 import nibabel as nib
 import numpy as np
 
-from neuroparc.data import Sites, Targets
+from neuroparc.data.geometry import Grid, Seed
+from neuroparc.data.profiles import Sites, Targets
+from neuroparc.data.targets import listing, repeated
 from neuroparc.errors import InputError
-from neuroparc.geometry import Grid, Seed
 from neuroparc.io.cifti import Matrix, column_names, open_matrix
 from neuroparc.io.files import AnyPath, Source, name_of, parsing, read_text
 from neuroparc.io.images import load_image
@@ -22,7 +23,6 @@ from neuroparc.io.nifti import Volume, open_volume
 from neuroparc.io.reading import Reading
 from neuroparc.io.regions import read_regions
 from neuroparc.io.tables import read_table
-from neuroparc.targets import listing, repeated
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,8 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from neuroparc.geometry import Grid
+from neuroparc.data.geometry import Grid
+from neuroparc.data.targets import listing
 from neuroparc.io.cifti import Matrix, column_names, open_matrix
 from neuroparc.io.cifti_places import short
 from neuroparc.io.files import Source, collecting
@@ -16,7 +17,6 @@ from neuroparc.io.fsl_matrix import dot_matrix, text_matrix
 from neuroparc.io.images import load_image
 from neuroparc.io.nifti import open_volume, warn_of_forms
 from neuroparc.io.profiles import probtrackx_files
-from neuroparc.targets import listing
 
 _FIRST_VOXEL = np.zeros(1, int)  # taking any voxel inflates the whole file and verifies its checksum
 

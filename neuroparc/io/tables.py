@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from neuroparc.data import Label, Targets
+from neuroparc.data.labels import MAX_LABEL, Label
+from neuroparc.data.profiles import Targets
+from neuroparc.data.targets import listing, plain_name, repeated
 from neuroparc.errors import InputError
 from neuroparc.io.atomic import staged_file
 from neuroparc.io.files import AnyPath, parsing, read_text
-from neuroparc.labels import MAX_LABEL
-from neuroparc.targets import listing, plain_name, repeated
 
 _SEPARATORS = "\t,;|"
 _ABSENT = {"", "n/a", "na", "#n/a", "nan", "none", "null", "-"}

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from neuroparc.data import Label, Structure
-from neuroparc.labels import rgb
+from neuroparc.data.labels import Label, rgb
+from neuroparc.data.results import Structure
 
 # Slicer recognises the file by this identifier, and does not fetch it.
 _SLICER_SCHEMA = (

@@ -6,10 +6,10 @@ import os
 import re
 from pathlib import Path
 
+from neuroparc.data.zones import ZoneRow, ZoneTable
 from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath
 from neuroparc.io.tables import read_table
-from neuroparc.zones import ZoneRow, ZoneTable
 
 ATLASES = ("destrieux", "desikan", "schaefer", "hcp-mmp")
 

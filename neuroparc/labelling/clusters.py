@@ -8,9 +8,9 @@ from sklearn.cluster import KMeans, ward_tree
 from sklearn.manifold import spectral_embedding
 from sklearn.metrics import euclidean_distances
 
-from neuroparc.core.graph import Graph, seed_graph
-from neuroparc.core.softmax import softmax
-from neuroparc.geometry import Seed
+from neuroparc.data.geometry import Seed
+from neuroparc.numerics.graph import Graph, seed_graph
+from neuroparc.numerics.softmax import softmax
 
 _LANDMARKS = 1000  # voxels in the spectral affinity matrix, whose cost is cubic; the rest follow the most similar
 

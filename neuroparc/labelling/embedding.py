@@ -7,9 +7,9 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from neuroparc.core.smoothing import smooth
-from neuroparc.data import Profiles
+from neuroparc.data.profiles import Profiles
 from neuroparc.labelling.winner import divide
+from neuroparc.numerics.smoothing import smooth
 
 DIMENSIONS = 32  # more than any useful number of clusters, and few enough for dense profiles to be smoothed
 SMOOTHING_MM = 1.5

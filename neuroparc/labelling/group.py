@@ -11,9 +11,9 @@ import numpy as np
 from scipy.spatial import KDTree
 from sklearn import metrics
 
-from neuroparc.data import Profiles
+from neuroparc.data.geometry import Seed
+from neuroparc.data.profiles import Profiles
 from neuroparc.errors import InputError
-from neuroparc.geometry import Seed
 from neuroparc.labelling.clusters import METHODS, centres, closeness, in_one_piece
 from neuroparc.labelling.embedding import embed
 

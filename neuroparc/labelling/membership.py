@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from neuroparc.data import Profiles
+from neuroparc.checks.side import side_of
+from neuroparc.data.profiles import Profiles
+from neuroparc.data.sides import side_of_name
+from neuroparc.data.targets import listing, numbered
+from neuroparc.data.zones import ZoneTable
 from neuroparc.errors import InputError, InputWarning
-from neuroparc.quality.side import side_of, side_of_name
-from neuroparc.targets import listing, numbered
-from neuroparc.zones import ZoneTable
 
 _DOMINANCE = 2  # a seed sends at least this many times more streamlines to its own hemisphere than to the other
 

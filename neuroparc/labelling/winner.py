@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from neuroparc.core.smoothing import smooth
-from neuroparc.data import Profiles
+from neuroparc.data.profiles import Profiles
+from neuroparc.numerics.smoothing import smooth
 
 # A strongly connected voxel is decided by its nearest neighbours; the wide scale speaks for one that few streamlines
 # leave, as along the ventricle, where the local winner is noise.

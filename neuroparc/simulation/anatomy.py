@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from neuroparc.core.smoothing import convolve_box, gaussian_matrix
-from neuroparc.data import Targets
-from neuroparc.geometry import Grid, Seed
+from neuroparc.data.geometry import Grid, Seed
+from neuroparc.data.profiles import Targets
+from neuroparc.numerics.smoothing import convolve_box, gaussian_matrix
 
 # Everything is described on the left, in millimetres; the right is its mirror image.
 CENTRE = np.array([-11.5, -16.5, 7.0])

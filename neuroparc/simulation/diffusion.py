@@ -6,10 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from neuroparc.core.smoothing import smooth
-from neuroparc.data import Label, Profiles, Scan, Subject, Targets
+from neuroparc.data.geometry import Seed
+from neuroparc.data.labels import Label
+from neuroparc.data.profiles import Profiles, Scan, Subject, Targets
 from neuroparc.errors import InputError
-from neuroparc.geometry import Seed
+from neuroparc.numerics.smoothing import smooth
 from neuroparc.simulation.anatomy import (
     SEMI_AXES,
     ZONES,

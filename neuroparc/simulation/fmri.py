@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neuroparc.core.smoothing import gaussian_matrix
-from neuroparc.dualreg import standardise
-from neuroparc.geometry import Seed
+from neuroparc.connectivity.dualreg import standardise
+from neuroparc.data.geometry import Seed
+from neuroparc.numerics.smoothing import gaussian_matrix
 from neuroparc.simulation.anatomy import ZONES
 from neuroparc.simulation.diffusion import Person
 

@@ -10,7 +10,7 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from neuroparc.data import Parcellation
+from neuroparc.io.result import Result
 from neuroparc.views.scene import ALERT, MUTED, PROBABILITY_MAP, UNCERTAINTY_MAP, UNLABELLED, is_calibrated, unit_of
 
 WIDTH, EDGE, PANELS, GAP, HEADING, LINE = 12.4, 0.3, 8.1, 0.06, 0.42, 0.25
@@ -34,9 +34,9 @@ class Displays(NamedTuple):
 class Sheet:
     """A figure that is filled from the top down, with `body` inches below its title and verdict."""
 
-    def __init__(self, parcellation: Parcellation, title: str, body: float, pyplot: bool) -> None:
-        self.parcellation = parcellation
-        notes = [line for reason in parcellation.quality.reasons for line in textwrap.wrap(f"Flagged: {reason}", 135)]
+    def __init__(self, result: Result, title: str, body: float, pyplot: bool) -> None:
+        self.result = result
+        notes = [line for reason in result.quality.reasons for line in textwrap.wrap(f"Flagged: {reason}", 135)]
         self.top = 0.62 + 0.2 * len(notes)
         self.height = self.top + body + EDGE
         self.figure = (plt.figure if pyplot else Figure)(figsize=(WIDTH, self.height), facecolor="white")
@@ -61,7 +61,7 @@ class Sheet:
         return self.top - height
 
     def legend(self, top: float) -> None:
-        found, right = self.parcellation, WIDTH - EDGE
+        found, right = self.result, WIDTH - EDGE
         self.text(right - 1.08, top - 0.17, unit_of(found.seed), color=MUTED, size=9, ha="right")
         if any(np.isfinite(size.volume_lo) for size in found.structures):
             self.text(right, top - 0.17, "(90% interval)", color=MUTED, size=9, ha="right")
@@ -82,7 +82,7 @@ class Sheet:
             self.text(right, middle, interval, ha="right", color=MUTED, size=8.5)
 
     def colour_bar(self, top: float, colours: str) -> None:
-        caption = _CAPTIONS[colours][not is_calibrated(self.parcellation)]
+        caption = _CAPTIONS[colours][not is_calibrated(self.result)]
         self.text(SIDE, top + 0.1, caption, size=9.5)
         axes = self.figure.add_axes(self.box(SIDE, top + 0.3, WIDTH - EDGE - SIDE - 0.1, 0.14))
         bar = self.figure.colorbar(ScalarMappable(Normalize(0, 1), colours), axes, orientation="horizontal")
@@ -90,32 +90,32 @@ class Sheet:
         axes.tick_params(labelsize=9, length=2, colors=MUTED)
 
 
-def legend_height(parcellation: Parcellation) -> float:
-    return LINE * (min(len(parcellation.table), MOST_LEGEND_ROWS) + 2)
+def legend_height(result: Result) -> float:
+    return LINE * (min(len(result.table), MOST_LEGEND_ROWS) + 2)
 
 
-def largest(parcellation: Parcellation, most: int) -> list[int]:
+def largest(result: Result, most: int) -> list[int]:
     """The table rows of the `most` largest structures, in table order."""
-    return sorted(np.argsort([-s.volume_mm3 for s in parcellation.structures], kind="stable")[:most].tolist())
+    return sorted(np.argsort([-s.volume_mm3 for s in result.structures], kind="stable")[:most].tolist())
 
 
-def tiles(parcellation: Parcellation, fewest_across: int) -> tuple[list[tuple[int, float, float]], float, float]:
+def tiles(result: Result, fewest_across: int) -> tuple[list[tuple[int, float, float]], float, float]:
     """Square panels, one per structure: each one's table row, left and top; their side; and the height of all."""
-    columns = largest(parcellation, MOST_PROBABILITY_PANELS)
+    columns = largest(result, MOST_PROBABILITY_PANELS)
     across = min(max(len(columns), fewest_across), 6)
     side = (PANELS + GAP) / across - GAP
     places = [(c, EDGE + n % across * (side + GAP), n // across * (side + LINE + GAP)) for n, c in enumerate(columns)]
     return places, side, places[-1][2] + side + LINE
 
 
-def label_colours(parcellation: Parcellation) -> dict[str, Any]:
+def label_colours(result: Result) -> dict[str, Any]:
     """Colour options that give slot + 1 exactly its table colour, whichever labels are present."""
-    colours = ListedColormap([UNLABELLED, *(label.color for label in parcellation.table)])
+    colours = ListedColormap([UNLABELLED, *(label.color for label in result.table)])
     return {"cmap": colours, "vmin": 0.5, "vmax": colours.N + 0.5}
 
 
 def caption_tile(sheet: Sheet, column: int, left: float, top: float, side: float) -> None:
-    label = sheet.parcellation.table[column]
+    label = sheet.result.table[column]
     sheet.fill(sheet.box(left, top + side + 0.075, 0.11, 0.11), label.color)
     sheet.text(left + 0.16, top + side + 0.135, _clip(label.name, int(13 * side)), size=9)
 

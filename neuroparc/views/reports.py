@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from neuroparc.data import Label
+from neuroparc.data.labels import Label
 from neuroparc.views import charts
 from neuroparc.views.page import render
 

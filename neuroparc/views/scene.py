@@ -10,8 +10,8 @@ from functools import cached_property
 import nibabel as nib
 import numpy as np
 
-from neuroparc.data import Parcellation
-from neuroparc.geometry import Grid, Seed
+from neuroparc.data.geometry import Grid, Seed
+from neuroparc.io.result import Result
 
 PANEL, UNLABELLED, INK, MUTED, ALERT = "#11151c", "#4a515c", "#1c2430", "#5d6878", "#b3261e"
 PROBABILITY_MAP, UNCERTAINTY_MAP = "viridis", "YlOrRd"
@@ -83,38 +83,36 @@ def rows_at(seed: Seed, xyz: np.ndarray) -> np.ndarray:
     return box.ravel()[np.ravel_multi_index(tuple((seed.grid.voxel(xyz) - corner).T), box.shape, mode="clip")]
 
 
-def slots(parcellation: Parcellation) -> np.ndarray:
+def slots(result: Result) -> np.ndarray:
     """(n,) each voxel's row of the label table counted from 1, and 0 for the background."""
-    return np.searchsorted([label.index for label in parcellation.table], parcellation.labels, side="right") * (
-        parcellation.labels != 0
-    )
+    return np.searchsorted([label.index for label in result.table], result.labels, side="right") * (result.labels != 0)
 
 
-def centre_of(parcellation: Parcellation, column: int) -> np.ndarray:
+def centre_of(result: Result, column: int) -> np.ndarray:
     """The voxel of one structure that is nearest to its centroid; for an empty structure, its likeliest voxel."""
-    xyz = parcellation.seed.xyz[parcellation.labels == parcellation.table[column].index]
+    xyz = result.seed.xyz[result.labels == result.table[column].index]
     if not len(xyz):
-        return parcellation.seed.xyz[parcellation.probabilities[:, column].argmax()]
+        return result.seed.xyz[result.probabilities[:, column].argmax()]
     return xyz[np.linalg.norm(xyz - xyz.mean(axis=0), axis=1).argmin()]
 
 
-def focus(parcellation: Parcellation) -> np.ndarray:
+def focus(result: Result) -> np.ndarray:
     """The labelled position whose three slices show the most of every structure, small ones included."""
-    slot = slots(parcellation)
-    if len(parcellation.table) == 1 or not slot.any():
-        return centre_of(parcellation, 0)
-    xyz, slot = parcellation.seed.xyz[slot > 0], slot[slot > 0]
+    slot = slots(result)
+    if len(result.table) == 1 or not slot.any():
+        return centre_of(result, 0)
+    xyz, slot = result.seed.xyz[slot > 0], slot[slot > 0]
     score = np.zeros(len(xyz))
-    for plane in np.round((xyz - xyz.min(axis=0)) / _pitch(parcellation.seed)).astype(int).T:
+    for plane in np.round((xyz - xyz.min(axis=0)) / _pitch(result.seed)).astype(int).T:
         counts = np.zeros((plane.max() + 1, slot.max() + 1))
         np.add.at(counts, (plane, slot), 1)
         score += np.sqrt(counts / np.maximum(counts.sum(axis=0), 1)).sum(axis=1)[plane]
     return xyz[score.argmax()]
 
 
-def is_calibrated(parcellation: Parcellation) -> bool:
+def is_calibrated(result: Result) -> bool:
     """False for a labelling made without a model, whose values are shares and must not be read as chances."""
-    return bool(parcellation.provenance.get("Calibrated", True))
+    return bool(result.provenance.get("Calibrated", True))
 
 
 def unit_of(seed: Seed) -> str:

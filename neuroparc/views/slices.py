@@ -6,7 +6,7 @@ import nibabel as nib
 import numpy as np
 from nilearn.plotting import plot_img
 
-from neuroparc.data import Parcellation
+from neuroparc.io.result import Result
 from neuroparc.views import layout
 from neuroparc.views.layout import EDGE, GAP, HEADING, PANELS, Displays, Sheet
 from neuroparc.views.scene import FAINT, PROBABILITY_MAP, TINT, UNCERTAINTY_MAP, Scene, centre_of, focus, slots
@@ -15,7 +15,7 @@ _ENDS = {"x": "PA", "y": "LR", "z": "LR"}  # what lies at the left and right edg
 _MARK = {"color": "white", "zorder": 1000, "bbox": {"boxstyle": "round,pad=0.22", "color": "#00000088", "lw": 0}}
 
 
-def slice_figure(found: Parcellation, scene: Scene, grey: np.ndarray, title: str, pyplot: bool) -> Displays:
+def slice_figure(found: Result, scene: Scene, grey: np.ndarray, title: str, pyplot: bool) -> Displays:
     """`grey` is the anatomy on the scene. With `pyplot`, the figure is one that `plt.show()` or a notebook shows."""
     strip, single = PANELS / 3, len(found.table) == 1
     places, side, tiles_height = layout.tiles(found, 3)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from nilearn.plotting import plot_surf
 
-from neuroparc.data import Parcellation
-from neuroparc.geometry import Mesh
+from neuroparc.data.geometry import Mesh
+from neuroparc.io.result import Result
 from neuroparc.views import layout
 from neuroparc.views.layout import EDGE, HEADING, PANELS, Displays, Sheet
 from neuroparc.views.scene import FAINT, PROBABILITY_MAP, UNCERTAINTY_MAP, slots
@@ -20,7 +20,7 @@ _VIEWS = (
 )
 
 
-def surface_figure(found: Parcellation, mesh: Mesh, title: str, pyplot: bool) -> Displays:
+def surface_figure(found: Result, mesh: Mesh, title: str, pyplot: bool) -> Displays:
     """A face takes the median of its corners, which is always one of their labels."""
     seed = found.seed
     near = np.all((mesh.xyz >= seed.xyz.min(axis=0) - MARGIN_MM) & (mesh.xyz <= seed.xyz.max(axis=0) + MARGIN_MM), 1)

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
-from neuroparc.data import Parcellation
+from neuroparc.io.result import Result
 from neuroparc.views.page import render
 from neuroparc.views.scene import (
     FAINT,
@@ -28,7 +28,7 @@ from neuroparc.views.scene import (
 )
 
 
-def viewer_html(found: Parcellation, scene: Scene, grey: np.ndarray, title: str) -> str:
+def viewer_html(found: Result, scene: Scene, grey: np.ndarray, title: str) -> str:
     """A self-contained page; `grey` is the anatomy on the scene."""
     grid = scene.grid
     data = {

@@ -15,7 +15,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import neuroparc
 from neuroparc.cli import main
-from neuroparc.pipeline.result import Result
 
 from .formats import FORMS, OBLIQUE, Sample, Storage, at_world, edit_header, save, save_cifti, sheet, storages
 from .test_result import ENDINGS
@@ -51,7 +50,7 @@ def cohort(tmp_path_factory):
 def reference(cohort, tmp_path_factory):
     sample, truth = subject(9)
     profiles, options = sample.write("stack", tmp_path_factory.mktemp("reference"))
-    found = neuroparc.parcellate(cohort / "model.npz", profiles, **options).parcellation
+    found = neuroparc.parcellate(cohort / "model.npz", profiles, **options)
     assert np.mean(found.labels == truth[sample.mask]) > 0.8
     return found
 
@@ -83,7 +82,7 @@ def dense(tmp_path_factory):
         run, seed, _ = sample.stored(Storage(11 * number)).matrix2(place)
         rows.append({"hq": run, "seed": seed, "labels": place / "labels.nii"})
     model = neuroparc.train(rows[:-1])
-    return model, neuroparc.parcellate(model, run, seed=seed).parcellation
+    return model, neuroparc.parcellate(model, run, seed=seed)
 
 
 @pytest.mark.parametrize("form", ["matrix2", "dconn", "dconn_transposed"])
@@ -197,7 +196,7 @@ def test_scans_of_two_resolutions_train_together(tmp_path):
             cells += [*scan.stack(folder)[:2], save(folder / "labels.nii", values, scan.affine)]
         lines.append(",".join(map(str, cells)))
     (tmp_path / "cohort.csv").write_text("\n".join(lines[:-1]))
-    found = neuroparc.parcellate(neuroparc.train(tmp_path / "cohort.csv"), cells[4], seed=cells[5]).parcellation
+    found = neuroparc.parcellate(neuroparc.train(tmp_path / "cohort.csv"), cells[4], seed=cells[5])
     assert np.mean(found.labels == labels[half][coarse.mask]) > 0.75
 
 
@@ -231,7 +230,7 @@ def test_inspect_describes_a_cohort_a_model_and_a_result(cohort, reference, tmp_
     assert "targets table\n  Targets: 6: M1" in inspected(cohort / "0/targets.tsv")
     labels_as_scan = (cohort / "0/labels.nii", "--seed", cohort / "0/seed.nii.gz", "--model", cohort / "model.npz")
     assert "1 volumes, but 6 targets" in inspected(*labels_as_scan)
-    Result(reference).save(tmp_path)
+    reference.save(tmp_path)
     assert "label-300" in inspected(tmp_path)
     cut(next(tmp_path.glob("*_probseg.nii.gz")), 500)
     assert "_probseg.nii.gz: it is truncated" in inspected(tmp_path)

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from neuroparc.data.geometry import Grid, Seed
 from neuroparc.errors import InputError, InputWarning
-from neuroparc.geometry import Grid, Seed
 from neuroparc.io.maps import image_of, read_seed, read_values, write_map
 from neuroparc.io.nifti import open_volume
 

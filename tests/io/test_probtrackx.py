@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from neuroparc.data import Targets
+from neuroparc.data.profiles import Targets
 from neuroparc.errors import InputError, InputWarning
 from neuroparc.io import fsl_matrix
 from neuroparc.io.profiles import Reading, read_profiles

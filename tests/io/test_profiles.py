@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from numpy.testing import assert_allclose, assert_array_equal
 
-from neuroparc.data import Targets
+from neuroparc.data.profiles import Targets
 from neuroparc.errors import InputError, InputWarning
 from neuroparc.io.profiles import Reading, read_profiles, write_profiles
 

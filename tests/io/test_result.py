@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
-from neuroparc.data import Label, Parcellation, Quality, Structure
+from neuroparc.data.geometry import Seed
+from neuroparc.data.labels import Label
+from neuroparc.data.results import Quality, Structure
 from neuroparc.errors import InputError, NeuroparcError
-from neuroparc.geometry import Seed
 from neuroparc.io import result as module
 from neuroparc.io.bids import write_dataset_description
 from neuroparc.io.images import read_mesh
 from neuroparc.io.maps import read_seed
-from neuroparc.io.result import read_result, write_result
-from neuroparc.pipeline.result import Result, load_result
+from neuroparc.io.result import Result, load_result, write_result
 
 from .formats import THALAMUS, Storage, at_world, sheet
 
@@ -33,9 +33,7 @@ def parcellation(seed):
     )
     quality = Quality(("few streamlines",), ("side: no centres",), {"share": 0.5, "distance": np.nan})
     labels = np.array([0, 2, 8103])[np.arange(len(seed)) % 3]
-    return Parcellation(
-        seed, TABLE, labels, probabilities[:, 1:], probabilities[:, 0], structures, quality, {"Model": "x"}
-    )
+    return Result(seed, TABLE, labels, probabilities[:, 1:], probabilities[:, 0], structures, quality, {"Model": "x"})
 
 
 @pytest.fixture
@@ -57,9 +55,9 @@ def written(seeds, tmp_path):
 @pytest.mark.parametrize("kind", ["volume", "cifti", "surface"])
 def test_a_result_reads_back(seeds, tmp_path, kind):
     before = parcellation(seeds[kind])
-    Result(before).save(tmp_path / "out")
-    after = load_result(tmp_path / "out").parcellation
-    assert (after.table, after.provenance, after.seed.structure) == (TABLE, {"Model": "x"}, before.seed.structure)
+    before.save(tmp_path / "out")
+    after = load_result(tmp_path / "out")
+    assert (after.table, after.provenance["Model"], after.seed.structure) == (TABLE, "x", before.seed.structure)
     assert_array_equal(after.seed.index, before.seed.index)
     assert_equal(
         [vars(x) for x in (after.quality, *after.structures)], [vars(x) for x in (before.quality, *before.structures)]
@@ -70,7 +68,7 @@ def test_a_result_reads_back(seeds, tmp_path, kind):
 
 def test_maps_overlay_the_seed_exactly(seeds, written, tmp_path):
     expected, mask = parcellation(seeds["cifti"]), nib.load(tmp_path / "seed.nii.gz")
-    result = Result(expected)
+    result = expected
     for ending, image, values in [
         ("dseg", result.labels_img, expected.labels),
         ("probseg", result.probabilities_img, expected.probabilities),
@@ -88,8 +86,9 @@ def test_tables_and_sidecars(written):
     assert sidecar["LabelMap"] == json.loads(written["probseg.json"].read_text())["LabelMap"] == [x.name for x in TABLE]
     assert written["dseg.tsv"].read_text().splitlines()[::2] == ["index\tname\tcolor", "7\t'=empty\t#000000"]
     assert written["structures.tsv"].read_text().splitlines()[::2] == [
-        "index\tname\tvolume_mm3\tvolume_lo\tvolume_hi\tx\ty\tz\tradius_mm\tpieces",
-        "7\t'=empty\t0\t0\t0\tn/a\tn/a\tn/a\tn/a\t0",
+        "index\tname\tvolume_mm3\tvolume_lo\tvolume_hi\tx\ty\tz\tradius_mm\tpieces"
+        "\tpeak_x\tpeak_y\tpeak_z\tatlas_shift_mm\tseed_share\tstreamline_share",
+        "7\t'=empty\t0\t0\t0\tn/a\tn/a\tn/a\tn/a\t0" + 6 * "\tn/a",
     ]
 
 
@@ -148,13 +147,13 @@ def test_the_other_side_and_other_programs_results_are_kept(seeds, written, tmp_
     write_result(parcellation(seeds["volume"]), out, subject="007", side="right")
     assert all(path.exists() for path in (*written.values(), out / "aseg_dseg.json"))
     with pytest.raises(InputError, match="several results"):
-        read_result(out)
-    assert read_result(written["dseg.nii.gz"]).seed.structure == THALAMUS
+        load_result(out)
+    assert load_result(written["dseg.nii.gz"]).seed.structure == THALAMUS
 
 
 def test_a_subjects_only_side_is_found_from_its_folder(seeds, tmp_path):
     write_result(parcellation(seeds["volume"]), tmp_path / "sub-01/left")
-    assert read_result(tmp_path / "sub-01").table == TABLE
+    assert load_result(tmp_path / "sub-01").table == TABLE
 
 
 def test_a_failed_write_keeps_the_earlier_result(seeds, written, tmp_path, monkeypatch):
@@ -183,7 +182,7 @@ def test_a_dataset_is_described_once(tmp_path):
 
 
 def test_the_summary_reports_empty_and_split_structures_and_the_verdict(seeds):
-    lines = [" ".join(line.split()) for line in str(Result(parcellation(seeds["volume"]))).splitlines()]
+    lines = [" ".join(line.split()) for line in str(parcellation(seeds["volume"])).splitlines()]
     assert lines[2:6] == [
         "7 =empty 0 0 to 0 empty",
         "8103 VPL 45 30 to 60 -9.0, -20.0, 4.0 2.0 in 3 pieces",

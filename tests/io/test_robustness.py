@@ -14,7 +14,7 @@ from neuroparc.errors import InputError
 from neuroparc.io import limits
 from neuroparc.io.cohort import read_cohort
 from neuroparc.io.profiles import Reading, read_profiles, write_profiles
-from neuroparc.io.result import read_result, write_result
+from neuroparc.io.result import load_result, write_result
 from neuroparc.io.store import read_store, write_store
 from neuroparc.io.tables import read_label_names
 
@@ -82,7 +82,7 @@ def test_fuzzed_models_results_and_sidecars(sample, tmp_path):
     write_result(parcellation(scan.seed), tmp_path / "result")
     write_profiles(scan, tmp_path / "stack/a.nii")
     fuzz(tmp_path / "model", lambda: read_store(tmp_path / "model/a.npz"))
-    fuzz(tmp_path / "result", lambda: read_result(tmp_path / "result"))
+    fuzz(tmp_path / "result", lambda: load_result(tmp_path / "result"))
     fuzz(tmp_path / "stack", lambda: read_profiles(tmp_path / "stack/a.nii", seed))
 
 

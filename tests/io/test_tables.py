@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from neuroparc.data import Label
+from neuroparc.data.labels import Label
 from neuroparc.errors import InputError
 from neuroparc.io.tables import read_label_names, read_table, read_targets, write_table
 

@@ -6,13 +6,13 @@ from scipy import ndimage, sparse
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score
 
-from neuroparc.core.graph import seed_graph
-from neuroparc.data import Profiles
-from neuroparc.geometry import Grid, Seed
+from neuroparc.data.geometry import Grid, Seed
+from neuroparc.data.profiles import Profiles
+from neuroparc.data.targets import numbered
 from neuroparc.labelling.clusters import METHODS, ward
 from neuroparc.labelling.group import cluster
+from neuroparc.numerics.graph import seed_graph
 from neuroparc.simulation.diffusion import simulate_cohort
-from neuroparc.targets import numbered
 
 
 def slabs(k, signed=False):

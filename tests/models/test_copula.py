@@ -12,7 +12,8 @@ from scipy import stats
 from scipy.special import ndtr
 from sklearn.metrics import mutual_info_score
 
-from neuroparc.models.copula import fit_copula, latent_log_probability, log_likelihoods, truncated_normal
+from neuroparc.models.copula.density import latent_log_probability, log_likelihoods, truncated_normal
+from neuroparc.models.copula.fit import fit_copula
 
 R = np.array([[1, 0.7, -0.4], [0.7, 1, -0.2], [-0.4, -0.2, 1]])
 
@@ -164,7 +165,7 @@ def test_units_do_not_matter(scale, shift):
 def test_scoring_loads_no_scipy():
     code = """
 import sys, numpy as np
-from neuroparc.models.copula import *
+from neuroparc.models.copula.density import *
 none = np.empty(0, int)
 marginals = Marginals(np.arange(1), np.array([0, 2]), np.array([-8.0, 8]), np.array([[-8.0, 8]]), np.zeros(2, bool))
 forest = Forest(none, np.zeros(1, int), none, none[None], none[None], none)

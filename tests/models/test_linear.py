@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import linalg, optimize, sparse, special, stats
 
-from neuroparc.models import design
-from neuroparc.models.linear import fit_linear, refit_linear
-from neuroparc.models.weights import score_variance, scores
+from neuroparc.models.linear import design
+from neuroparc.models.linear.fit import fit_linear, refit_linear
+from neuroparc.models.linear.weights import score_variance, scores
 
 SEEDS = st.integers(0, 2**32 - 1)
 PRIORS = st.sampled_from(["ard", "ridge"])

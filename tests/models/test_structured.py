@@ -4,10 +4,10 @@ from numpy.testing import assert_allclose
 from structured_exact import errors
 from structured_study import STRUCTURED, cluster_trial, true_weights
 
-from neuroparc.core import kernels
-from neuroparc.core.graph import Graph, voxel_graph
-from neuroparc.models.linear import fit_linear
-from neuroparc.models.weights import scores
+from neuroparc.models.linear.fit import fit_linear
+from neuroparc.models.linear.weights import scores
+from neuroparc.numerics import kernels
+from neuroparc.numerics.graph import Graph, voxel_graph
 
 SQUARE = voxel_graph(np.argwhere(np.ones((12, 12, 1))), 2 * np.eye(3))
 

@@ -29,18 +29,18 @@ def test_a_released_model_gives_the_same_probabilities(name, quality, tmp_path):
         result = neuroparc.parcellate(
             version, SCAN / f"{quality[0]}q.nii.gz", seed=SCAN / "seed.nii.gz", quality=quality
         )
-        assert_allclose(result.parcellation.probabilities, stored(f"{name}-{quality}"), atol=0.01)
+        assert_allclose(result.probabilities, stored(f"{name}-{quality}"), atol=0.01)
         assert not result.quality.flagged
 
 
 @pytest.mark.parametrize("folder", ["result", "batch/sub-04/left"])
 def test_a_released_result_opens_whole(folder):
     result = neuroparc.load_result(HERE / folder)
-    assert_allclose(result.parcellation.probabilities, stored("paired-low"), atol=1e-6)
+    assert_allclose(result.probabilities, stored("paired-low"), atol=1e-6)
     motor = result.structures[2]
     assert (motor.name, round(motor.volume_mm3), round(motor.volume_hi)) == ("motor", 1158, 1758)
-    assert result.parcellation.provenance["ScanQuality"] == "low"
+    assert result.provenance["ScanQuality"] == "low"
 
 
 def test_released_group_maps_open():
-    assert neuroparc.load_result(HERE / "batch" / "group" / "left").parcellation.provenance["NumberOfSubjects"] == 2
+    assert neuroparc.load_result(HERE / "batch" / "group" / "left").provenance["NumberOfSubjects"] == 2

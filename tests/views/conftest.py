@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from neuroparc.data import Label, Parcellation, Quality
-from neuroparc.geometry import Grid, Seed
-from neuroparc.pipeline.result import Result
-from neuroparc.structures import describe
+from neuroparc.data.geometry import Grid, Seed
+from neuroparc.data.labels import Label
+from neuroparc.data.results import Quality
+from neuroparc.io.result import Result
+from neuroparc.method.structures import describe
 
 # Gaps in the values, and one label that is never used: both shift the colours of a careless colour map.
 TABLE = (
@@ -29,7 +30,7 @@ def label_seed():
         probabilities = np.where(labels[:, None] == [row.index for row in TABLE], 0.7, 0.1)
         structures = describe(seed, TABLE, labels, None)
         doubt = np.full(len(seed), 0.3)
-        return Result(Parcellation(seed, TABLE, labels, probabilities, doubt, structures, quality or Quality()))
+        return Result(seed, TABLE, labels, probabilities, doubt, structures, quality or Quality())
 
     return label
 

@@ -10,9 +10,8 @@ from PIL import Image
 from scipy.spatial import ConvexHull
 
 from neuroparc import InputError, view
-from neuroparc.data import Quality
-from neuroparc.geometry import Mesh, Seed
-from neuroparc.pipeline.result import Result
+from neuroparc.data.geometry import Mesh, Seed
+from neuroparc.data.results import Quality
 
 RED, BLUE, MAGENTA = (255, 0, 0), (0, 0, 255), (255, 0, 255)
 
@@ -69,16 +68,16 @@ def test_a_background_in_another_space_or_an_unknown_ending_is_refused(ball, lab
 
 
 def test_python_gets_live_nilearn_displays_even_of_an_empty_structure(ball, label_seed):
-    found = label_seed(ball()).parcellation
+    found = label_seed(ball())
     empty = replace(found, table=found.table[:1], labels=0 * found.labels, probabilities=0 * found.probabilities[:, :1])
-    shown = Result(replace(empty, structures=found.structures[1:2])).view()
+    shown = replace(empty, structures=found.structures[1:2]).view()
     assert all(isinstance(d, OrthoSlicer) for d in (shown.labels, shown.uncertainty, shown.probabilities[1]))
     assert plt.fignum_exists(shown.figure.number)
     shown.labels.close()
 
 
 def test_shares_are_not_called_chances(ball, label_seed):
-    shown = Result(replace(label_seed(ball()).parcellation, provenance={"Calibrated": False})).view()
+    shown = replace(label_seed(ball()), provenance={"Calibrated": False}).view()
     words = " ".join(text.get_text() for text in shown.figure.texts)
     shown.labels.close()
     assert "not calibrated" in words and "Chance" not in words and "interval" not in words

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from neuroparc.data import Quality
+from neuroparc.data.results import Quality
 from neuroparc.views.reports import cohort_html, evaluation_html
 from neuroparc.views.thumbnail import thumbnail
 
@@ -64,7 +64,7 @@ def test_two_results_show_themselves_in_one_notebook(visit, ball, label_seed, tm
 
 
 def test_a_large_cohort_report_is_paged_with_trouble_first(visit, ball, label_seed, tmp_path):
-    picture = thumbnail(label_seed(ball()).parcellation)
+    picture = thumbnail(label_seed(ball()))
 
     def read(n):
         status = {4000: "flagged", 4500: "failed"}.get(n, "ok")

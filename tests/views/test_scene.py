@@ -37,7 +37,7 @@ def test_an_upright_seed_is_divided_exactly(ball):
 @settings(max_examples=15)
 @given(grids)
 def test_a_thumbnail_is_upright_however_the_grid_is_stored(ball, label_seed, grid):
-    found = label_seed(ball(**grid)).parcellation
+    found = label_seed(ball(**grid))
     assert (rows_at(found.seed, found.seed.xyz) == np.arange(len(found.seed))).all()
     assert found.labels[rows_at(found.seed, focus(found)[None])]
     pixels = np.asarray(Image.open(BytesIO(b64decode(thumbnail(found)))).convert("RGB"))[:, 2 * PIXELS :]

@@ -1,0 +1,117 @@
+"""Which hemisphere a scan is of, where that can be known, and the refusal of the other one."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+
+from neuroparc.data.geometry import Seed
+from neuroparc.data.profiles import Profiles, Targets
+from neuroparc.data.sides import OTHER_SIDE, SPELLINGS, Side, side_of_name
+from neuroparc.errors import InputError
+
+TEMPLATE_CODES = (3, 4, 5)  # NIfTI spaces with the midline at x = 0; "aligned" (2) is what nibabel writes by default
+CLEAR_MAJORITY = 0.9  # of a seed's voxels; a thalamus touches the midline
+NAME_MAJORITY = 0.75  # of the targets; a few, such as the dentate nucleus, belong to the other side
+CLEAR_SLANT = 0.15  # a correlation of x with y or z; a thalamus has about 0.5, and a turned head changes it by 0.1
+
+_CUES = {
+    "structure": "its CIFTI structure",
+    "position": "its seed's position in template space",
+    "names": "its targets' names",
+}
+
+
+def side_of(profiles: Profiles) -> Side | None:
+    """The scan's hemisphere, from its CIFTI structure, else its position in a template, else its targets' names."""
+    return next(iter(_cues(profiles).values()), None)
+
+
+def _cues(profiles: Profiles) -> dict[str, Side]:
+    seed = profiles.seed
+    cues = {"structure": side_of_name(seed.structure or "")}
+    if not seed.on_surface and seed.grid.code in TEMPLATE_CODES:
+        cues["position"] = _side_of_midline(seed)
+    cues["names"] = _side_of_targets(profiles.targets)
+    return {cue: side for cue, side in cues.items() if side}
+
+
+def _side_of_midline(seed: Seed) -> Side | None:
+    x = seed.xyz[:, 0]
+    return "left" if np.mean(x <= 0) >= CLEAR_MAJORITY else "right" if np.mean(x >= 0) >= CLEAR_MAJORITY else None
+
+
+def _side_of_targets(targets: Targets) -> Side | None:
+    if targets.sites is None:
+        votes = Counter(map(side_of_name, targets.names))
+    else:
+        votes = Counter()
+        for structure, count in Counter(() if targets.sites.structure is None else targets.sites.structure).items():
+            votes[side_of_name(structure)] += count
+    side, count = max([("left", votes["left"]), ("right", votes["right"])], key=lambda vote: vote[1])
+    clear = count >= max(NAME_MAJORITY * (votes["left"] + votes["right"]), len(targets) / 2)
+    return SPELLINGS[side] if clear else None
+
+
+def _slant(seed: Seed) -> np.ndarray:
+    """The correlations of x with y and z over the seed. A mirror negates them; a translation keeps them."""
+    centred = seed.xyz - seed.xyz.mean(axis=0)
+    unit = centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-6)
+    return unit[:, 0] @ unit[:, 1:]
+
+
+@dataclass(frozen=True, eq=False)
+class Hemisphere:
+    """What the training scans showed of their side. An empty string is "unknown"."""
+
+    side: str
+    cues: dict[str, str]  # cue -> the side that it gave in training
+    midline: str  # the side of x = 0 on which every seed lay, whatever its space
+    slant: np.ndarray  # (2,) the direction in which every seed slanted; zero if they did not
+
+    @classmethod
+    def of(cls, scans: list[Profiles], side: str | None) -> Hemisphere:
+        cues: dict[str, str] = {}
+        for scan in scans:
+            for cue, found in _cues(scan).items():
+                expected = cues.setdefault(cue, found if cue == "names" else side or found)
+                if found != expected:
+                    raise InputError(
+                        f"{scan.source}: by {_CUES[cue]} it is of the {found} hemisphere, but the model is being "
+                        f"trained for the {expected}. Correct the cohort's side column, and choose one with --side."
+                    )
+        midlines = {_side_of_midline(scan.seed) or "" for scan in scans}
+        slants = np.array([_slant(scan.seed) for scan in scans])
+        direction = slants.mean(axis=0) / max(float(np.linalg.norm(slants.mean(axis=0))), 1e-9)
+        return cls(
+            side or next((cues[cue] for cue in _CUES if cue in cues), ""),
+            cues,
+            midlines.pop() if len(midlines) == 1 else "",
+            direction * ((slants @ direction).min() >= CLEAR_SLANT),
+        )
+
+    def require(self, profiles: Profiles, *, mirrored_profiles: bool = False) -> None:
+        """Refuse the other hemisphere. Call it before matching targets too, since that replaces their names.
+
+        Outside a template space position proves nothing, so the seed must also be shaped like a mirror image.
+        """
+        for cue, found in _cues(profiles).items():
+            if self.cues.get(cue, self.side) not in ("", found):
+                self._refuse(profiles, _CUES[cue], self.side or self.cues[cue])
+        if _slant(profiles.seed) @ self.slant <= -CLEAR_SLANT:
+            x = profiles.seed.xyz[:, 0].mean()
+            if self.midline == ("left" if x > 0 else "right"):
+                self._refuse(profiles, "its seed's mirrored position and shape", self.side or self.midline)
+            if mirrored_profiles and (self.side or self.midline):
+                self._refuse(profiles, "its seed's mirrored shape and connections", self.side or self.midline)
+
+    @staticmethod
+    def _refuse(profiles: Profiles, evidence: str, trained: str) -> NoReturn:
+        other = OTHER_SIDE[trained]
+        raise InputError(
+            f"{profiles.source}: by {evidence} this is the {other} hemisphere, but the model is for the {trained}. "
+            f"Use a model trained with --side {other}. If it is the {trained} hemisphere, check the files' orientation."
+        )

@@ -1,0 +1,1 @@
+"""The jobs on a cohort: training, evaluation and batches."""

@@ -1,0 +1,1 @@
+"""Making profiles: from diffusion images, tractograms and fMRI."""

@@ -1,0 +1,27 @@
+"""Left and right, as options, tables and names spell them."""
+
+import re
+from typing import Literal
+
+from neuroparc.errors import InputError
+
+Side = Literal["left", "right"]
+SPELLINGS: dict[str, Side] = {"left": "left", "lh": "left", "l": "left", "right": "right", "rh": "right", "r": "right"}
+OTHER_SIDE: dict[str, Side] = {"left": "right", "right": "left"}
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_DESTRIEUX = re.compile(r"(?:seeds_to_)?1([12])1[0-7]\d(?!\d)")  # FreeSurfer's codes, 11100-11175 and 12100-12175
+
+
+def require_side(side: str | None) -> None:
+    if side not in (None, "left", "right"):
+        raise InputError(f"The side is {side!r}. Give left or right.")
+
+
+def side_of_name(text: str) -> Side | None:
+    """The side in a name such as ctx-lh-insula, L_V1, 7Networks_RH_Vis_1, ThalamusLeft or 11101; None if unclear."""
+    if code := _DESTRIEUX.match(text):
+        return "left" if code[1] == "1" else "right"
+    sides = {SPELLINGS[word.lower()] for word in _WORDS.findall(text) if len(word) > 1 and word.lower() in SPELLINGS}
+    if not sides:  # a lone letter counts only when set apart: area 7PL and a24r have no side
+        sides = {SPELLINGS[word] for word in re.split(r"[\W_]+", text.lower()) if word in SPELLINGS}
+    return sides.pop() if len(sides) == 1 else None

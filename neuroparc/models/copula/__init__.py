@@ -1,0 +1,1 @@
+"""The generative classifier: each class's marginals, tied by a copula."""

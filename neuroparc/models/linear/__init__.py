@@ -1,0 +1,1 @@
+"""Sparse Bayesian linear classifiers: ARD, structured ARD, spike-and-slab, and their transfer."""

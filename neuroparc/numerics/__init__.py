@@ -1,0 +1,1 @@
+"""Graphs, kernels, smoothing and the Newton loop, on plain arrays."""

@@ -1,1 +1,0 @@
-"""The public jobs: the only code that chains reading, modelling and writing."""

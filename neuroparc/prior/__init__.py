@@ -1,1 +1,0 @@
-"""The atlas prior: where each label is expected, given the shape of the seed and the pattern of its profiles."""

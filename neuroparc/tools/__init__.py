@@ -1,0 +1,1 @@
+"""The jobs that describe or simulate: inspect, explain, simulate and demo."""
