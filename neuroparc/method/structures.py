@@ -12,9 +12,13 @@ CREDIBLE = 0.9
 
 
 def describe(
-    seed: Seed, table: tuple[Label, ...], labels: np.ndarray, samples: np.ndarray | None
+    seed: Seed,
+    table: tuple[Label, ...],
+    labels: np.ndarray,
+    samples: np.ndarray | None,
+    probabilities: np.ndarray | None = None,
 ) -> tuple[Structure, ...]:
-    """One Structure for each row of the table, from (n,) label values and (s, n) samples of them.
+    """One Structure for each row of the table, from (n,) label values, (s, n) samples and (n, rows) probabilities.
 
     The volume interval is the central 90% of the samples, stretched if need be to hold the labelled volume.
     The radius is the distance from the labelled centroid within which 90% of the samples' centroids lie.
@@ -22,7 +26,7 @@ def describe(
     is_root = seed_graph(seed, 26).within(labels).components() == np.arange(len(seed))
     moments = (seed.sizes[:, None] * np.column_stack([np.ones(len(seed)), seed.xyz])).astype(np.float32)
     structures = []
-    for label in table:
+    for column, label in enumerate(table):
         member = labels == label.index
         volume, centre = float(seed.sizes @ member), centroid(seed, member)
         low = high = radius = np.nan
@@ -32,9 +36,28 @@ def describe(
             low, high, drawn = min(low, volume), max(high, volume), drawn[drawn[:, 0] > 0]
             if len(drawn):
                 radius = np.quantile(np.linalg.norm(drawn[:, 1:] / drawn[:, :1] - centre, axis=1), CREDIBLE)
-        x, y, z = centre.tolist()
-        pieces = int((is_root & member).sum())
+        peak = np.full(3, np.nan) if probabilities is None else _peak(seed, member, probabilities[:, column], centre)
         structures.append(
-            Structure(label.index, label.name, volume, float(low), float(high), x, y, z, float(radius), pieces)
+            Structure(
+                index=label.index,
+                name=label.name,
+                volume_mm3=volume,
+                volume_lo=float(low),
+                volume_hi=float(high),
+                **dict(
+                    zip(("x", "y", "z", "peak_x", "peak_y", "peak_z"), [*centre.tolist(), *peak.tolist()], strict=True)
+                ),
+                radius_mm=float(radius),
+                pieces=int((is_root & member).sum()),
+                seed_share=volume / float(seed.sizes.sum()),
+            )
         )
     return tuple(structures)
+
+
+def _peak(seed: Seed, member: np.ndarray, probability: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """The structure's most probable voxel; of several that tie, the one nearest to its centroid."""
+    if not member.any():
+        return np.full(3, np.nan)
+    best = seed.xyz[member & (probability >= probability[member].max() - 1e-6)]
+    return best[np.linalg.norm(best - centre, axis=1).argmin()]
