@@ -20,6 +20,8 @@ from neuroparc.io.limits import require_within
 AnyPath: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = AnyPath | FileBasedImage
 GZIPPED = (".gz", ".mgz")
+_CIFTI_KINDS = "dconn|dtseries|dscalar|dlabel|pconn|ptseries|pscalar|plabel|dpconn|pdconn"
+_IMAGE_ENDING = re.compile(rf"(\.({_CIFTI_KINDS}))?\.nii(\.gz)?$|\.mg[hz]$", re.IGNORECASE)
 
 
 class Problems(InputError):
@@ -56,9 +58,7 @@ def name_of(source: Source) -> str:
 
 def companion(path: Path, ending: str) -> Path:
     """The file of the same stem as an image, such as its .json sidecar."""
-    return path.with_name(
-        re.sub(r"(\.[dp][a-z]+)?\.nii(\.gz)?$|\.mg[hz]$", "", path.name, flags=re.IGNORECASE) + ending
-    )
+    return path.with_name(_IMAGE_ENDING.sub("", path.name) + ending)
 
 
 def beside(source: Source, ending: str) -> Path | None:

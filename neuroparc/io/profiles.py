@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,13 +15,12 @@ from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Profiles, Targets
 from neuroparc.data.targets import annotate, listing, numbered, plain_name, pool, repeated, site_targets
 from neuroparc.errors import InputError
-from neuroparc.io.atomic import staged_folder
 from neuroparc.io.cifti import Matrix, column_names, open_matrix
-from neuroparc.io.files import AnyPath, Source, beside, companion, name_of, parsing, read_json, write_json
+from neuroparc.io.files import AnyPath, Source, beside, companion, name_of, parsing, path_of, read_json, write_json
 from neuroparc.io.fsl_matrix import DOT, TEXT, first_present, read_dot, read_text_matrix
 from neuroparc.io.images import load_image
 from neuroparc.io.limits import require_within
-from neuroparc.io.maps import read_seed, read_values, require_ending, write_map
+from neuroparc.io.maps import read_seed, read_values, write_map
 from neuroparc.io.probtrackx import counting_method, not_finite, read_target_volumes, target_files
 from neuroparc.io.reading import PLAIN, Reading
 from neuroparc.io.regions import read_regions
@@ -183,7 +183,7 @@ def _named(scan: Profiles, table: Targets) -> Profiles:
 
 def _described(scan: Profiles, source: Source) -> Profiles:
     """Add what the sidecar of `write_profiles` says. Another program's sidecar is left alone."""
-    path = beside(source, ".json")
+    path = beside(source, ".json") or _shortened_sidecar(path_of(source))
     content = read_json(path) if path else None
     if not isinstance(content, dict) or _SIDECAR_KEY not in content:
         return scan
@@ -198,12 +198,39 @@ def _described(scan: Profiles, source: Source) -> Profiles:
             xyz = facts["Centres"] and np.array(facts["Centres"], float).reshape(count, 3)
             targets = Targets(names, ordered=targets.ordered, zones=zones, xyz=xyz)
         return replace(
-            scan, targets=targets, signed=bool(facts["Signed"]), method=facts["Method"] and str(facts["Method"])
+            scan,
+            targets=targets,
+            signed=bool(facts["Signed"]),
+            method=facts["Method"] and str(facts["Method"]),
+            flags=tuple(map(str, facts.get("Flags", ()))),
+            caveats=tuple(map(str, facts.get("Caveats", ()))),
         )
 
 
+def _shortened_sidecar(image: Path | None) -> Path | None:
+    """The first release described thal.pre.nii.gz in thal.json, as it did thal.post.nii.gz. It wrote no Flags."""
+    ending = r"(\.[dp][a-z]+)?\.nii(\.gz)?"
+    if image is None or not (name := re.fullmatch(f"(.+?){ending}", image.name, re.IGNORECASE)):
+        return None
+    path = image.with_name(f"{name[1]}.json")
+    content = read_json(path) if os.path.isfile(path) else None
+    facts = content.get(_SIDECAR_KEY) if isinstance(content, dict) else None
+    if not isinstance(facts, dict) or "Flags" in facts:
+        return None
+    images = sorted(filter(re.compile(re.escape(name[1]) + ending, re.IGNORECASE).fullmatch, os.listdir(image.parent)))
+    if len(images) > 1:
+        raise InputError(
+            f"{path}: it could describe any of {listing(images)}. Make these profiles again or, if it belongs to "
+            f"{image.name}, rename it to {companion(image, '.json').name}."
+        )
+    return path
+
+
 def write_profiles(profiles: Profiles, path: AnyPath) -> None:
-    """Save a 4D stack or a .dscalar.nii, and beside it a .json with the targets and how the values were made."""
+    """Write a 4D stack or a .dscalar.nii, and beside it a .json with all else that `Profiles` holds.
+
+    Both files are written in place, so `path` belongs in a staged folder.
+    """
     path, targets = Path(path), profiles.targets
     if not isinstance(profiles.values, np.ndarray) or targets.sites is not None:
         raise InputError(f"{path}: a column per voxel cannot be saved as a stack. Pool them with --target-atlas.")
@@ -213,12 +240,8 @@ def write_profiles(profiles: Profiles, path: AnyPath) -> None:
         "Centres": targets.xyz,
         "Signed": profiles.signed,
         "Method": profiles.method,
+        "Flags": profiles.flags,
+        "Caveats": profiles.caveats,
     }
-    require_ending(path, profiles.seed)
-    earlier = read_json(sidecar) if (sidecar := beside(path, ".json")) else {}
-    with staged_folder(path.parent) as staged:
-        write_map(staged / path.name, profiles.seed, profiles.values.astype(np.float32), facts["Names"] or ())
-        write_json(
-            companion(staged / path.name, ".json"),
-            {**(earlier if isinstance(earlier, dict) else {}), _SIDECAR_KEY: facts},
-        )
+    write_map(path, profiles.seed, profiles.values.astype(np.float32), facts["Names"] or ())
+    write_json(companion(path, ".json"), {_SIDECAR_KEY: facts})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from neuroparc.data.profiles import Profiles, Sites, Targets
 from neuroparc.data.targets import listing, repeated
 from neuroparc.errors import InputError, InputWarning
+from neuroparc.io.atomic import staged_folder
 from neuroparc.io.files import AnyPath, Source, name_of
 from neuroparc.io.maps import read_seed, require_ending
 from neuroparc.io.profiles import write_profiles
@@ -95,7 +97,8 @@ def profiles(
         values = connectivity(series, sites, columns, targets, owner, method, Cleaning(**cleaning, columns=confound))
     scan = Profiles(values.astype(np.float32), mask, targets, not tracts, method, name_of(source))
     if output is not None:
-        write_profiles(scan, output)
+        with staged_folder(Path(output).parent) as staged:
+            write_profiles(scan, staged / Path(output).name)
     return scan
 
 

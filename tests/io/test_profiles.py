@@ -112,14 +112,31 @@ def test_written_profiles_come_back_with_their_description(sample, tmp_path, nam
     stack, seed, _ = sample.stack(tmp_path)
     targets = Targets(sample.names, zones=("a", "", "b", "a"), xyz=np.arange(12.0).reshape(4, 3))
     scan = replace(read_profiles(stack, seed, targets=targets), signed=True, method="correlation")
-    (tmp_path / "out.json").write_text('{"Scanner": "mine"}')
+    scan = replace(scan, flags=("The atlas is off.",), caveats=("Six directions.",))
     write_profiles(scan, tmp_path / name)
     back = read_profiles(tmp_path / name, seed)
     assert (back.targets.names, back.targets.zones) == (targets.names, targets.zones)
     assert (back.signed, back.method) == (True, "correlation")
     assert_array_equal(back.values, scan.values)
     assert_array_equal(back.targets.xyz, targets.xyz)
-    assert json.loads((tmp_path / "out.json").read_text())["Scanner"] == "mine"
+    assert (back.flags, back.caveats) == (scan.flags, scan.caveats)
+
+
+def test_names_that_differ_in_a_dotted_word_have_their_own_sidecars(sample, tmp_path):
+    stack, seed, table = sample.stack(tmp_path)
+    scan = read_profiles(stack, seed, targets=table)
+    write_profiles(replace(scan, method="start"), tmp_path / "thal.pre.nii.gz")
+    write_profiles(replace(scan, method="endpoint"), tmp_path / "thal.post.nii.gz")
+    assert read_profiles(tmp_path / "thal.pre.nii.gz", seed).method == "start"
+
+    released = json.loads((tmp_path / "thal.pre.json").read_text())
+    del released["ConnectivityProfiles"]["Flags"], released["ConnectivityProfiles"]["Caveats"]
+    (tmp_path / "thal.json").write_text(json.dumps(released))
+    (tmp_path / "thal.pre.json").unlink()
+    with pytest.raises(InputError, match=r"could describe any of thal\.post\.nii\.gz, thal\.pre"):
+        read_profiles(tmp_path / "thal.pre.nii.gz", seed)
+    (tmp_path / "thal.post.nii.gz").unlink()
+    assert read_profiles(tmp_path / "thal.pre.nii.gz", seed).targets.names == scan.targets.names
 
 
 def test_a_stale_sidecar_is_refused_and_another_programs_is_ignored(sample, tmp_path):
