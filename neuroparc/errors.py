@@ -9,6 +9,14 @@ class InputError(NeuroparcError, ValueError):
     """A file, table or option cannot be used as it is."""
 
 
+class WriteError(NeuroparcError):
+    """The system refused a write."""
+
+
+class NoRoom(WriteError):
+    """The disk takes no more, so every later write would fail too."""
+
+
 class InputWarning(UserWarning):
     """An input was usable, but part of it was skipped or looks unusual."""
 

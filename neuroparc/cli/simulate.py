@@ -2,6 +2,8 @@ from typing import Any
 
 import click
 
+from neuroparc.cli.options import overwrite_option
+
 
 @click.command("simulate")
 @click.option("-o", "--output", required=True, metavar="DIR", help="Folder for the cohort.")
@@ -18,6 +20,7 @@ import click
 @click.option("--side", type=click.Choice(["left", "right"], case_sensitive=False), default="left", show_default=True)
 @click.option("--random-seed", default=0, show_default=True, help="The same seed gives the same cohort.")
 @click.option("--fmri", is_flag=True, help="Resting fMRI runs with known sources, in place of tractography.")
+@overwrite_option
 def command(output: str, **options: Any) -> None:
     """Simulate a cohort with known thalamic zones."""
     from neuroparc.tools.simulate import simulate

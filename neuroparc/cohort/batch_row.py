@@ -19,6 +19,7 @@ from neuroparc.io.ledger import Entry, checksum, digest
 from neuroparc.io.maps import seed_masks
 from neuroparc.io.model import Model
 from neuroparc.io.reading import Reading
+from neuroparc.io.result import write_result
 from neuroparc.subject.parcellate import parcellate
 from neuroparc.views.scene import unit_of
 from neuroparc.views.thumbnail import thumbnail
@@ -92,7 +93,7 @@ class Job:
             "thumbnail": thumbnail(found),
         }
         with entry.staging(self.work) as scratch:
-            result.save(scratch / "new", subject=row.subject, side=self.side if "/" in entry.place else None)
+            write_result(result, scratch / "new", subject=row.subject, side=self.side if "/" in entry.place else None)
             if not same and (foreign := entry.in_the_way(scratch / "new")):
                 raise InputError(
                     f"{entry.folder / foreign[0]}: this file was edited, or is not from this batch, so the new result "

@@ -9,11 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from neuroparc.errors import InputError, NeuroparcError
-
-
-class WriteError(NeuroparcError):
-    """The system refused a write."""
+from neuroparc.errors import InputError, WriteError
 
 
 def safe_name(text: str) -> str:

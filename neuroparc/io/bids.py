@@ -33,14 +33,6 @@ def named_in(file_name: str) -> dict[str, str]:
     return {key: unquote(value) for key, value in parts if value}
 
 
-def may_be_same_seed(stem: str, other: str) -> bool:
-    """Whether both are stems of ours that do not name different subjects or sides."""
-    first, second = _STEM.fullmatch(stem), _STEM.fullmatch(other)
-    if first is None or second is None:
-        return False
-    return all(a == b or not (a and b) for a, b in zip(first.groups(), second.groups(), strict=True))
-
-
 def write_dataset_description(folder: AnyPath) -> None:
     """Mark a folder of subjects' results as a derivative data set, unless it is described already."""
     path = Path(folder) / "dataset_description.json"

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import gzip
+import hashlib
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import date
@@ -15,20 +16,20 @@ from typing import Any
 import numpy as np
 
 import neuroparc
-from neuroparc.data.geometry import Grid, Seed
+from neuroparc.data.geometry import Grid, Mesh, Seed
 from neuroparc.data.labels import Label, label_table
 from neuroparc.data.results import Quality, Structure
 from neuroparc.data.summary import summary_text
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
-from neuroparc.io.atomic import staged_folder
-from neuroparc.io.bids import GENERATED_BY, may_be_same_seed, named_in, result_stem
+from neuroparc.io.bids import GENERATED_BY, named_in, result_stem, subject_folder
 from neuroparc.io.cifti import open_matrix
 from neuroparc.io.cifti_places import OTHER
 from neuroparc.io.cifti_writer import label_image, mesh_image, scalar_image, seed_sites
 from neuroparc.io.files import AnyPath, parsing, read_json, write_json
 from neuroparc.io.maps import image_of, read_labels, read_seed, read_values
 from neuroparc.io.nifti_writer import write_volume
+from neuroparc.io.outputs import Identity, Output, digest, guard_folder
 from neuroparc.io.reading import Reading
 from neuroparc.io.tables import Record, read_label_names, read_table, write_table
 from neuroparc.io.viewers import colour_tables, slicer_points
@@ -51,6 +52,9 @@ _ENDINGS = (
     "structures.tsv",
     *colour_tables(()),
 )
+_TEMPLATE_CODES = 3  # and above, in a NIfTI header: Talairach, MNI or another template
+SIDES = ("left", "right")
+_BELOW = (*SIDES, "anat", "ses-*/anat")  # where `run` and `batch` put a subject's results
 _OWN_KEYS = ("GeneratedBy", "LabelMap", "Quality", "BrainStructure")
 _STRUCTURE_COLUMNS = [column.name for column in fields(Structure)]
 
@@ -68,6 +72,7 @@ class Result:
     quality: Quality
     provenance: dict[str, Any] = field(default_factory=dict)  # JSON values for the sidecar, CamelCase keys
     samples: np.ndarray | None = None  # (n_samples, n_voxels) label values: joint draws of the whole map
+    source: str = ""  # the path of the scan's profiles, which is never written out
 
     @property
     def labels_img(self) -> Any:
@@ -85,9 +90,50 @@ class Result:
         """The probability that each voxel's label is wrong."""
         return image_of(self.seed, self.uncertainty)
 
-    def save(self, folder: AnyPath, subject: str | None = None, side: str | None = None) -> list[Path]:
-        """Write the result's files, with the subject and side in their names, and list them."""
-        return write_result(self, folder, subject=subject, side=side)
+    @property
+    def command(self) -> str:
+        """The command that made it."""
+        return self.provenance.get("Command") or ("parcellate" if "Model" in self.provenance else "label")
+
+    @property
+    def identity(self) -> Identity:
+        """What it is a result of, for the guard of any output that is made from it."""
+        side = self.provenance.get("Side") or self.provenance.get("Model", {}).get("Side")
+        subject = self.provenance.get("Subject")
+        return {
+            "subject": subject and subject_folder(subject),
+            "side": side if side in SIDES else None,
+            "seed": seed_digest(self.seed),
+        }
+
+    def save(
+        self, folder: AnyPath, subject: str | None = None, side: str | None = None, *, overwrite: bool = False
+    ) -> list[Path]:
+        """Write the result's files into `folder`, with the `subject` and the `side` in their names, and list them.
+
+        They replace an unedited result of the same command, subject, side and seed; with `overwrite`, any other too.
+        """
+        with self.guard(folder, subject, side, overwrite=overwrite).writing() as staged:
+            return [Path(folder, path.name) for path in write_result(self, staged, subject=subject, side=side)]
+
+    def guard(
+        self, folder: AnyPath, subject: str | None = None, side: str | None = None, *, overwrite: bool = False
+    ) -> Output:
+        """Check that `save`, given the same `folder`, `subject`, `side` and `overwrite`, may write there."""
+        identity = {
+            "side": side or self.identity["side"],
+            "seed": self.identity["seed"],
+            "scan": None if subject else self._scan_digest(folder),
+        }
+        return guard_result(folder, self.command, subject, side, identity=identity, overwrite=overwrite)
+
+    def _scan_digest(self, folder: AnyPath) -> str | None:
+        """What stands for a person who has no name: the scan's folder, or its own path where people share seeds."""
+        if not (self.source and os.path.exists(self.source)):
+            return None
+        shared = isinstance(self.seed.space, Mesh) or self.seed.structure or self.seed.space.code >= _TEMPLATE_CODES
+        scan = Path(os.path.abspath(self.source))
+        return digest(os.path.relpath(scan if shared else scan.parent, folder))
 
     def view(self, *args: Any, **options: Any) -> Any:
         """Draw the result; see `neuroparc.view`."""
@@ -114,17 +160,34 @@ def find_results(folder: AnyPath) -> list[Path]:
     return found
 
 
-def _superseded(folder: Path, stem: str) -> Iterator[Path]:
-    """The files of the earlier result that this one repeats. One of another subject or side is not repeated."""
-    stems = [sidecar.name.removesuffix(f"_{SIDECAR}") for sidecar in find_results(folder)]
-    alike = [stem] if stem in stems else [other for other in stems if may_be_same_seed(stem, other)]
-    if len(alike) == 1:
-        yield from (folder / f"{alike[0]}_{ending}" for ending in _ENDINGS)
+def seed_digest(seed: Seed) -> str:
+    """A fingerprint of where a seed's voxels lie, whichever file or axis order they came in."""
+    return hashlib.sha256(np.round(seed.xyz * 100 + 0.123).astype("<i8").tobytes()).hexdigest()  # no ties to round
 
 
-def write_result(result: Result, folder: AnyPath, *, subject: str | None = None, side: str | None = None) -> list[Path]:
-    """Write every file of a result, in place of any earlier result for the same seed, and list them."""
-    folder, stem, table, quality = Path(folder), result_stem(subject, side), result.table, result.quality
+def result_files(subject: str | None, side: str | None) -> list[str]:
+    """The name of every file that a result may have."""
+    return [f"{result_stem(subject, side)}_{ending}" for ending in _ENDINGS]
+
+
+def guard_result(
+    folder: AnyPath,
+    command: str,
+    subject: str | None = None,
+    side: str | None = None,
+    *,
+    identity: Identity | None = None,
+    inputs: Iterable[Any] = (),
+    overwrite: bool = False,
+) -> Output:
+    """Check that `command` may write this subject's and side's result into `folder`; see `guard_folder`."""
+    files, stem = result_files(subject, side), result_stem(subject, side)
+    return guard_folder(folder, command, files, name=stem, identity=identity, inputs=inputs, overwrite=overwrite)
+
+
+def write_result(result: Result, folder: Path, *, subject: str | None = None, side: str | None = None) -> list[Path]:
+    """Write every file of a result into a staged folder, and list them."""
+    table, quality = result.table, result.quality
     label_map = {"LabelMap": [label.name for label in table]}
     verdict = {
         "Flagged": quality.flagged,
@@ -144,20 +207,20 @@ def write_result(result: Result, folder: AnyPath, *, subject: str | None = None,
         **label_map,
         "Quality": verdict,
     }
-    with staged_folder(folder, obsolete=_superseded(folder, stem)) as staged:
-        path = {ending: staged / f"{stem}_{ending}" for ending in _ENDINGS}
-        _write_maps(result, path)
-        write_json(path[SIDECAR], sidecar)
-        if result.samples is not None:
-            with gzip.GzipFile(path[_SAMPLES], "wb", compresslevel=1, mtime=0) as stream:
-                np.save(stream, result.samples)
-        write_json(path["probseg.json"], label_map)
-        write_json(path[_POINTS], slicer_points(result.structures))
-        write_table(path["dseg.tsv"], [asdict(label) for label in table], ("index", "name", "color"))
-        write_table(path["structures.tsv"], [asdict(item) for item in result.structures], _STRUCTURE_COLUMNS)
-        for ending, text in colour_tables(table).items():
-            path[ending].write_text(text, encoding="utf-8")
-        return [folder / name for name in sorted(os.listdir(staged))]
+    folder.mkdir(parents=True, exist_ok=True)
+    path = {ending: folder / name for ending, name in zip(_ENDINGS, result_files(subject, side), strict=True)}
+    _write_maps(result, path)
+    write_json(path[SIDECAR], sidecar)
+    if result.samples is not None:
+        with gzip.GzipFile(path[_SAMPLES], "wb", compresslevel=1, mtime=0) as stream:
+            np.save(stream, result.samples)
+    write_json(path["probseg.json"], label_map)
+    write_json(path[_POINTS], slicer_points(result.structures))
+    write_table(path["dseg.tsv"], [asdict(label) for label in table], ("index", "name", "color"))
+    write_table(path["structures.tsv"], [asdict(item) for item in result.structures], _STRUCTURE_COLUMNS)
+    for ending, text in colour_tables(table).items():
+        path[ending].write_text(text, encoding="utf-8")
+    return sorted(filter(Path.exists, path.values()))
 
 
 def _write_maps(result: Result, path: dict[str, Path]) -> None:
@@ -175,31 +238,54 @@ def _write_maps(result: Result, path: dict[str, Path]) -> None:
         scalar_image(sites, uncertainty, ["uncertainty"]).to_filename(path[_CIFTI[2]])
 
 
-def _sidecar(path: Path) -> Path:
-    """The result that a folder holds, or that one of its files belongs to."""
-    if not os.path.exists(path):
+def _sidecars(path: Path) -> list[Path]:
+    """The results that a folder holds, or the one that a file belongs to.
+
+    A subject's folder stands for the results below it, and its `left` or `right` for those of that side.
+    """
+    if path.is_file():
+        found = [own for own in find_results(path.parent) if path.name in (_sibling(own, end).name for end in _ENDINGS)]
+    elif path.is_dir():
+        found = find_results(path) or [own for below in _BELOW for at in path.glob(below) for own in find_results(at)]
+    elif path.name in SIDES and path.parent.is_dir():
+        found = [own for own in _sidecars(path.parent) if _named(own).get("Side") == path.name]
+    else:
         raise InputError(f"{path}: there is no such folder. Check the path.")
-    found = find_results(path if path.is_dir() else path.parent)
-    if not path.is_dir():
-        found = [sidecar for sidecar in found if path.name in (_sibling(sidecar, end).name for end in _ENDINGS)]
-    elif not found:  # a batch gives each side its own folder
-        found = find_results(path / "left") + find_results(path / "right")
     if not found:
         raise InputError(
             f"{path}: there is no result here (no readable *_{SIDECAR} from neuroparc). "
             "Give the folder that parcellate or label wrote, or one sub-* folder of a batch."
         )
-    if len(found) > 1:
-        raise InputError(f"{path}: it holds several results. Name one: {listing(found)}.")
-    return found[0]
+    return sorted(found)
+
+
+def _named(sidecar: Path) -> dict[str, Any]:
+    """A sidecar's content, with the subject, session and side from its path where it does not state them."""
+    by_folder = {"Side": sidecar.parent.name} if sidecar.parent.name in SIDES else {}
+    return by_folder | named_in(sidecar.name) | read_json(sidecar)
 
 
 def load_result(folder: AnyPath) -> Result:
-    """Read back what `parcellate`, `label` or `batch` wrote."""
-    sidecar = _sidecar(Path(folder))
+    """Read back the result in `folder`, or the one that a file belongs to."""
+    if len(found := _sidecars(Path(folder))) > 1:
+        raise InputError(f"{folder}: it holds several results. Name one: {listing(found)}.")
+    return _load(found[0])
+
+
+def load_results(folder: AnyPath) -> tuple[Result, ...]:
+    """Read back the one result in `folder`, or both sides of one subject and session, left first."""
+    named = {sidecar: _named(sidecar) for sidecar in _sidecars(Path(folder))}
+    people = {(own.get("Subject"), own.get("Session")) for own in named.values()}
+    by_side = {own.get("Side"): sidecar for sidecar, own in named.items()}
+    if len(named) == 2 and len(people) == 1 and by_side.keys() == set(SIDES):
+        return tuple(_load(by_side[side]) for side in SIDES)
+    return (load_result(folder),)
+
+
+def _load(sidecar: Path) -> Result:
     path = {ending: _sibling(sidecar, ending) for ending in _ENDINGS}
     with parsing(sidecar, "a result's sidecar", "Run the job again."):
-        content = read_json(sidecar)
+        content = _named(sidecar)
         verdict = content["Quality"]
         measures = {key: math.nan if value is None else float(value) for key, value in verdict["Measures"].items()}
         reasons, unchecked = tuple(map(str, verdict["Reasons"])), tuple(map(str, verdict["Unchecked"]))
@@ -224,7 +310,7 @@ def load_result(folder: AnyPath) -> Result:
     if path[_SAMPLES].exists():
         with parsing(path[_SAMPLES], "a result's samples", "Run the job again."), gzip.open(path[_SAMPLES]) as stream:
             samples = np.load(stream, allow_pickle=False).reshape(-1, len(seed))
-    provenance = named_in(sidecar.name) | {key: value for key, value in content.items() if key not in _OWN_KEYS}
+    provenance = {key: value for key, value in content.items() if key not in _OWN_KEYS}
     return Result(seed, table, labels, probabilities, uncertainty[:, 0], structures, quality, provenance, samples)
 
 

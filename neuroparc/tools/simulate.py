@@ -10,8 +10,8 @@ from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Subject, Targets
 from neuroparc.data.sides import require_side
 from neuroparc.errors import InputError
-from neuroparc.io.atomic import staged_folder
 from neuroparc.io.maps import write_map
+from neuroparc.io.outputs import guard_folder
 from neuroparc.io.tables import write_table
 from neuroparc.simulation.anatomy import anatomy_image
 from neuroparc.simulation.diffusion import TABLE, random_person, simulate_cohort
@@ -29,10 +29,16 @@ def simulate(
     side: Literal["left", "right"] = "left",
     random_seed: int = 0,
     fmri: bool = False,
+    overwrite: bool = False,
 ) -> Path:
     """Simulate a cohort in the folder `output`, and return the path of its table.
 
-    Beside cohort.tsv are targets.tsv, labels.tsv and sub-XX/{seed,hq,lq,labels,anatomy}.nii.gz.
+    Beside cohort.tsv are targets.tsv, labels.tsv and sub-XX/{seed,hq,lq,labels,anatomy}.nii.gz. There are `subjects`
+    with labels and a high-quality scan, of whom `pairs` (by default all) have a low-quality one too, and `low_only`
+    more with only that. Each has a thalamus of the given `side`, in voxels of `voxel_size` mm, and `targets` cortical
+    targets. `degradation` says how poor the low-quality scans are, and the same `random_seed` gives the same cohort.
+    An earlier simulation of that side is replaced; with `overwrite`, so are any other files of the same names.
+
     With `fmri`, each subject has a resting run, bold.nii.gz with confounds.tsv, and hq.nii.gz holds its correlations
     with the cohort's regions.nii.gz; maps.nii.gz holds the group maps, and `degradation` scales the run's noise.
     """
@@ -48,24 +54,26 @@ def simulate(
             raise InputError("--pairs and --low-only are for diffusion cohorts. Leave them out with --fmri.")
         _require_within("--voxel-size", voxel_size, 1, 4)
         _require_within("--targets", targets, 6, 100)
-        with staged_folder(output) as folder:
-            _write_fmri(folder, np.random.default_rng(random_seed), subjects, voxel_size, targets, degradation, side)
-        return Path(output) / "cohort.tsv"
-    cohort, table = simulate_cohort(
-        np.random.default_rng(random_seed),
-        subjects,
-        pairs=pairs,
-        low_only=low_only,
-        voxel_size=voxel_size,
-        n_targets=targets,
-        degradation=degradation,
-        side=side,
-    )
-    with staged_folder(output) as folder:
-        write_table(folder / "cohort.tsv", [_write_subject(folder, subject) for subject in cohort])
-        write_table(folder / "labels.tsv", [vars(label) for label in table])
-        assert cohort[0].high
-        write_table(folder / "targets.tsv", _target_rows(cohort[0].high.profiles.targets))
+    tables = ("cohort.tsv", "labels.tsv", "targets.tsv")
+    rng = np.random.default_rng(random_seed)
+    with guard_folder(output, "simulate", tables, identity={"side": side}, overwrite=overwrite).writing() as folder:
+        if fmri:
+            _write_fmri(folder, rng, subjects, voxel_size, targets, degradation, side)
+        else:
+            cohort, table = simulate_cohort(
+                rng,
+                subjects,
+                pairs=pairs,
+                low_only=low_only,
+                voxel_size=voxel_size,
+                n_targets=targets,
+                degradation=degradation,
+                side=side,
+            )
+            write_table(folder / "cohort.tsv", [_write_subject(folder, subject) for subject in cohort])
+            write_table(folder / "labels.tsv", [vars(label) for label in table])
+            assert cohort[0].high
+            write_table(folder / "targets.tsv", _target_rows(cohort[0].high.profiles.targets))
     return Path(output) / "cohort.tsv"
 
 

@@ -16,7 +16,7 @@ from neuroparc.io import result as module
 from neuroparc.io.bids import write_dataset_description
 from neuroparc.io.images import read_mesh
 from neuroparc.io.maps import read_seed
-from neuroparc.io.result import Result, load_result, write_result
+from neuroparc.io.result import Result, load_result, load_results, write_result
 
 from .formats import THALAMUS, Storage, at_world, sheet
 
@@ -33,7 +33,7 @@ def parcellation(seed):
     )
     quality = Quality(("few streamlines",), ("side: no centres",), {"share": 0.5, "distance": np.nan})
     labels = np.array([0, 2, 8103])[np.arange(len(seed)) % 3]
-    return Result(seed, TABLE, labels, probabilities[:, 1:], probabilities[:, 0], structures, quality, {"Model": "x"})
+    return Result(seed, TABLE, labels, probabilities[:, 1:], probabilities[:, 0], structures, quality, {"Method": "x"})
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def seeds(sample, tmp_path):
 @pytest.fixture
 def written(seeds, tmp_path):
     """File ending -> path, for a result on CIFTI voxels."""
-    paths = write_result(parcellation(seeds["cifti"]), tmp_path / "out", subject="sub-007", side="left")
+    paths = parcellation(seeds["cifti"]).save(tmp_path / "out", subject="sub-007", side="left")
     return {path.name.removeprefix("sub-007_seg-neuroparc_desc-left_"): path for path in paths}
 
 
@@ -57,7 +57,7 @@ def test_a_result_reads_back(seeds, tmp_path, kind):
     before = parcellation(seeds[kind])
     before.save(tmp_path / "out")
     after = load_result(tmp_path / "out")
-    assert (after.table, after.provenance["Model"], after.seed.structure) == (TABLE, "x", before.seed.structure)
+    assert (after.table, after.provenance["Method"], after.seed.structure) == (TABLE, "x", before.seed.structure)
     assert_array_equal(after.seed.index, before.seed.index)
     assert_equal(
         [vars(x) for x in (after.quality, *after.structures)], [vars(x) for x in (before.quality, *before.structures)]
@@ -131,24 +131,61 @@ def test_workbench_opens_a_surface_result(seeds, tmp_path, tool):
     assert "CortexLeft" in tool("wb_command", "-file-information", *tmp_path.glob("*_seed.surf.gii"))
 
 
-@pytest.mark.parametrize("names", [{}, {"subject": "007"}, {"subject": "007", "side": "left"}])
-def test_a_rerun_leaves_one_result_and_the_users_files(seeds, written, tmp_path, names):
+def test_a_rerun_leaves_one_result_and_the_users_files(seeds, written, tmp_path):
     out = tmp_path / "out"
     assert all(len(list(out.glob(f"*{ending}"))) == 1 for ending in ENDINGS)
     mine = out / "sub-007_seg-neuroparc_desc-left_notes.txt"
     mine.write_text("mine")
-    paths = write_result(parcellation(seeds["volume"]), out, **names)
-    assert sorted(out.iterdir()) == sorted([*paths, mine]) and not list(out.glob("*.nii"))
+    paths = parcellation(seeds["volume"]).save(out, "007", "left")
+    assert sorted(out.glob("[!.]*")) == sorted([*paths, mine]) and not list(out.glob("*.nii"))
+
+
+def test_an_unnamed_result_leaves_a_named_one(seeds, written, tmp_path):
+    before = {path: path.read_bytes() for path in written.values()}
+    parcellation(seeds["cifti"]).save(tmp_path / "out")
+    assert {path: path.read_bytes() for path in before} == before
+
+
+@pytest.mark.parametrize("cause", ["another seed", "another side", "another scan", "`neuroparc parcellate`", "changed"])
+def test_a_result_is_replaced_only_by_its_own_rerun(seeds, tmp_path, cause):
+    for name in ("a/lq.nii", "a/hq.nii", "b/lq.nii"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    out, seed = tmp_path / "out", seeds["volume"]
+    first = replace(parcellation(seed), provenance={"Model": {"Side": "left"}}, source=str(tmp_path / "a/lq.nii"))
+    first.save(out)
+    replace(first, provenance={"Model": {"Side": None}}, source=str(tmp_path / "a/hq.nii")).save(out)
+    first.save(out)
+    second = {
+        "another seed": replace(first, seed=replace(seed, index=seed.index // 2)),
+        "another side": replace(first, provenance={"Model": {"Side": "right"}}),
+        "another scan": replace(first, source=str(tmp_path / "b/lq.nii")),
+        "`neuroparc parcellate`": parcellation(seed),
+        "changed": first,
+    }[cause]
+    if cause == "changed":
+        (out / "seg-neuroparc_dseg.nii.gz").write_text("edited")
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    with pytest.raises(InputError, match=cause):
+        second.save(out)
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+    second.save(out, overwrite=True)
+    second.save(out)
 
 
 def test_the_other_side_and_other_programs_results_are_kept(seeds, written, tmp_path):
     out = tmp_path / "out"
     (out / "aseg_dseg.json").write_text("[]")
-    write_result(parcellation(seeds["volume"]), out, subject="007", side="right")
+    parcellation(seeds["volume"]).save(out, subject="007", side="right")
     assert all(path.exists() for path in (*written.values(), out / "aseg_dseg.json"))
     with pytest.raises(InputError, match="several results"):
         load_result(out)
     assert load_result(written["dseg.nii.gz"]).seed.structure == THALAMUS
+    assert [result.provenance["Side"] for result in load_results(out)] == ["left", "right"]
+    assert load_result(out / "right").provenance["Side"] == "right"
+    parcellation(seeds["volume"]).save(out, "008", "right")
+    with pytest.raises(InputError, match="several results"):
+        load_results(out)
 
 
 def test_a_subjects_only_side_is_found_from_its_folder(seeds, tmp_path):
@@ -163,7 +200,7 @@ def test_a_failed_write_keeps_the_earlier_result(seeds, written, tmp_path, monke
     before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
     monkeypatch.setattr(module, "write_json", full)
     with pytest.raises(NeuroparcError, match="No space left"):
-        write_result(parcellation(seeds["volume"]), tmp_path / "out")
+        parcellation(seeds["volume"]).save(tmp_path / "out", "007", "left")
     assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
 
 
