@@ -275,7 +275,7 @@ def load_result(folder: AnyPath) -> Result:
 def load_results(folder: AnyPath) -> tuple[Result, ...]:
     """Read back the one result in `folder`, or both sides of one subject and session, left first."""
     named = {sidecar: _named(sidecar) for sidecar in _sidecars(Path(folder))}
-    people = {(own.get("Subject"), own.get("Session")) for own in named.values()}
+    people = {(subject_folder(own.get("Subject", "")), own.get("Session")) for own in named.values()}
     by_side = {own.get("Side"): sidecar for sidecar, own in named.items()}
     if len(named) == 2 and len(people) == 1 and by_side.keys() == set(SIDES):
         return tuple(_load(by_side[side]) for side in SIDES)
