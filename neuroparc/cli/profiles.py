@@ -5,7 +5,7 @@ import click
 
 from neuroparc.cli.options import PATH, reading_options, seed_option
 
-_METHODS = ["passage", "endpoint", "correlation", "dual-regression", "sparse", "spatial-sparse"]
+_METHODS = ["passage", "start", "endpoint", "correlation", "dual-regression", "sparse", "spatial-sparse"]
 
 
 @click.command("profiles")
@@ -32,7 +32,7 @@ _METHODS = ["passage", "endpoint", "correlation", "dual-regression", "sparse", "
 def command(source: Path, output: Path, **options: Any) -> None:
     """Make profiles from a tractogram or an fMRI run.
 
-    SOURCE is a .tck or .trk file, or a NIfTI or CIFTI time series. The targets are the regions of --target-atlas
+    SOURCE is a .tck, .trk or .trx file, or a NIfTI or CIFTI time series. The targets are the regions of --target-atlas
     or, for a time series, the group maps in --maps.
     """
     from neuroparc.subject.profiles import profiles

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from neuroparc.data.geometry import Grid
+from neuroparc.data.geometry import CORNERS, Grid
+from neuroparc.io.tractogram import Block
 
 if TYPE_CHECKING:  # counting end voxels needs neither, and takes little longer than importing them
     from scipy import sparse
     from scipy.spatial import KDTree
 
 MAX_STEP_MM = 1000  # between two points of a streamline; a longer one is damage, and would take for ever to follow
+_RESTORED_STEP_MM = 0.5  # a step longer than a voxel comes of compression, and is cut back to the usual size
 _SLACK = 1e-3  # of a voxel: a step of exactly one voxel must not be halved because of rounding
 
 
@@ -42,7 +43,7 @@ class Lookup:
         self._turn = inverse[:3, :3].astype(np.float32)
         self._shift = (inverse[:3, 3] - corner + 0.5).astype(np.float32)[:, None]  # so that truncation rounds
         self._last = np.array(self.box.shape, np.float32)[:, None] - 1
-        hull = grid.world(corner + np.array(list(product((0, 1), repeat=3))) * (np.array(self.box.shape) - 1))
+        hull = grid.world(corner + CORNERS * (np.array(self.box.shape) - 1))
         self.low, self.high = hull.min(axis=0).astype(np.float32), hull.max(axis=0).astype(np.float32)
 
     def at(self, points: np.ndarray) -> np.ndarray:
@@ -56,7 +57,9 @@ class Lookup:
         (long,) = np.nonzero(reach > 1 + _SLACK)
         if len(long) and reach[long].max() * self._grid.spacing.min() > MAX_STEP_MM:
             raise ValueError(f"two points of a streamline are more than {MAX_STEP_MM} mm apart")
-        numbers, parts, part = self._read(voxels), np.ceil(reach[long] - _SLACK), 1
+        lengths = np.linalg.norm(points[long + 1] - points[long], axis=1)
+        parts = np.ceil(np.maximum(reach[long], lengths / _RESTORED_STEP_MM) - _SLACK)
+        numbers, part = self._read(voxels), 1
         (entered,) = np.nonzero((numbers >= 0) & np.concatenate([[True], numbers[1:] != numbers[:-1]]))
         yield entered, numbers[entered]
         while len(long):
@@ -98,33 +101,46 @@ class Lookup:
         return self.box.take((i * self.box.shape[1] + j) * self.box.shape[2] + k)
 
 
-def by_passage(points: np.ndarray, ends: np.ndarray, weights: np.ndarray, seed: Lookup, atlas: Lookup) -> Tally:
-    """A streamline counts once for every seed voxel and every target that it passes through, as in probtrackx2."""
-    if not (near := _near(points, ends, seed)).all():
-        lengths = np.diff(ends, prepend=-1)
-        points = points.compress(np.repeat(near, lengths), axis=0)
-        ends, weights = np.cumsum(lengths[near]) - 1, weights[near]
-    if not len(ends):
-        return Tally(ends, ends, weights, 0, 0)
-    voxels, regions = _met(points, ends, seed), _met(points, ends, atlas)
+def by_start(block: Block, weights: np.ndarray, seed: Lookup, atlas: Lookup) -> Tally:
+    """A streamline counts for the seed voxel that it starts in and every target that it meets, as in probtrackx2."""
+    from scipy import sparse
+
+    starts = seed.at(block.tips[0])
+    starts, count = starts[keep := starts >= 0], int(keep.sum())
+    voxels = sparse.csr_array((np.ones(count), starts, np.arange(count + 1)), (count, seed.count))
+    return _joined(voxels, _met(_only(block, keep), atlas), weights[keep])
+
+
+def by_passage(block: Block, weights: np.ndarray, seed: Lookup, atlas: Lookup) -> Tally:
+    """A streamline counts once for every seed voxel and every target that it passes through."""
+    block = _only(block, near := _near(*block, seed))
+    return _joined(_met(block, seed), _met(block, atlas), weights[near])
+
+
+def by_endpoint(block: Block, weights: np.ndarray, seed: Lookup, atlas: Lookup, radius: float) -> Tally:
+    """A streamline counts for the seed voxel that holds one end and the target at the other, as in tck2connectome."""
+    tips, count = block.tips.reshape(-1, 3), len(block.ends)
+    voxels = seed.at(tips)
+    (inside,) = np.nonzero(voxels >= 0)
+    regions = atlas.nearest(tips[inside - count], radius)  # the other end, whichever this one is
+    streamlines, joined = inside % count, regions >= 0
+    met, arrived = (int(np.count_nonzero(np.bincount(which))) for which in (streamlines, streamlines[joined]))
+    return Tally(voxels[inside[joined]], regions[joined], weights[streamlines[joined]], met, arrived)
+
+
+def _only(block: Block, keep: np.ndarray) -> Block:
+    if keep.all():
+        return block
+    lengths = np.diff(block.ends, prepend=-1)
+    return Block(block.points.compress(np.repeat(keep, lengths), axis=0), np.cumsum(lengths[keep]) - 1)
+
+
+def _joined(voxels: sparse.csr_array, regions: sparse.csr_array, weights: np.ndarray) -> Tally:
+    """The counts of streamlines that each have a row of seed voxels and a row of regions."""
     met, arrived = np.diff(voxels.indptr) > 0, np.diff(regions.indptr) > 0
     regions.data *= np.repeat(weights, np.diff(regions.indptr))
     counts = (regions.T.tocsr() @ voxels).tocoo()
     return Tally(counts.col, counts.row, counts.data, int(met.sum()), int((met & arrived).sum()))
-
-
-def by_endpoint(
-    points: np.ndarray, ends: np.ndarray, weights: np.ndarray, seed: Lookup, atlas: Lookup, radius: float
-) -> Tally:
-    """A streamline counts for the seed voxel that holds one end and the target at the other, as in tck2connectome."""
-    starts = np.concatenate([[0], ends[:-1] + 1])
-    tips = points.take(np.concatenate([starts, np.maximum(ends - 1, starts)]), axis=0)
-    voxels = seed.at(tips)
-    (inside,) = np.nonzero(voxels >= 0)
-    regions = atlas.nearest(tips[inside - len(ends)], radius)  # the other end, whichever this one is
-    streamlines, joined = inside % len(ends), regions >= 0
-    met, arrived = (int(np.count_nonzero(np.bincount(which))) for which in (streamlines, streamlines[joined]))
-    return Tally(voxels[inside[joined]], regions[joined], weights[streamlines[joined]], met, arrived)
 
 
 def _near(points: np.ndarray, ends: np.ndarray, seed: Lookup) -> np.ndarray:
@@ -137,10 +153,13 @@ def _near(points: np.ndarray, ends: np.ndarray, seed: Lookup) -> np.ndarray:
     return np.logical_or.reduceat(may, np.concatenate([[0], ends[:-1] + 1]))
 
 
-def _met(points: np.ndarray, ends: np.ndarray, lookup: Lookup) -> sparse.csr_array:
+def _met(block: Block, lookup: Lookup) -> sparse.csr_array:
     """(n_streamlines, lookup.count), 1 where a streamline meets that voxel or region."""
     from scipy import sparse
 
+    points, ends = block
+    if not len(ends):
+        return sparse.csr_array((0, lookup.count))
     where, numbers = map(np.concatenate, zip(*lookup.along(points), strict=True))
     met = sparse.csr_array((np.ones(len(where)), (ends.searchsorted(where), numbers)), (len(ends), lookup.count))
     met.data[:] = 1

@@ -7,11 +7,13 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from neuroparc.connectivity.streamlines import Lookup, Tally, by_endpoint, by_passage
+from neuroparc.connectivity.streamlines import Lookup, Tally, by_endpoint, by_passage, by_start
 from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Sites
 from neuroparc.errors import InputError
@@ -20,47 +22,73 @@ from neuroparc.io.limits import require_within
 from neuroparc.io.tractogram import Block, read_blocks, read_weights
 
 _THREADS = min(4, os.cpu_count() or 1)  # one thread reads, and cannot feed more
+_SAMPLE = 4096  # streamlines whose tips are kept, at most; enough to know a share within 2%
+_FAR_MM = 1e6  # a tip beyond this is damage, and an empty streamline has NaN
+_VERBS = {"start": "starts in", "passage": "passes through", "endpoint": "ends in"}
 _SPACE = "Check that the tractogram, the seed and the atlas are in the same space."
 
 
+class Counts(NamedTuple):
+    values: np.ndarray  # (n_voxels, n_targets)
+    tips: np.ndarray  # (2, n, 3) the first and last points of an even sample of all the streamlines
+
+
 def count_streamlines(
-    path: AnyPath, seed: Seed, sites: Sites, targets: np.ndarray, *, weights: AnyPath | None, radius: float | None
-) -> np.ndarray:
-    """(n_voxels, n_targets) counts, given each site's target number: by passage, or by end point given a `radius`."""
+    path: AnyPath, seed: Seed, sites: Sites, targets: np.ndarray, method: str, *, weights: AnyPath | None, radius: float
+) -> Counts:
+    """Count by "start", "passage" or "endpoint", given each site's target number. Only the last uses `radius`."""
     assert sites.grid is not None
-    if radius is not None and not 0 <= radius < np.inf:
+    if not 0 <= radius < np.inf:
         raise InputError(f"--radius is {radius}. Give a distance in millimetres, or 0 for no search.")
     voxels = Lookup(seed.grid, seed.index, np.arange(len(seed)))
     atlas = Lookup(sites.grid, sites.ijk[targets >= 0], targets[targets >= 0])
     require_within(path, voxels.count * atlas.count, "values in one scan")
     factors = None if weights is None else read_weights(weights)
-    counts, total, met, arrived = np.zeros((voxels.count, atlas.count)), 0, 0, 0
+    counters: dict[str, Callable[..., Tally]] = {
+        "start": by_start,
+        "passage": by_passage,
+        "endpoint": partial(by_endpoint, radius=radius),
+    }
 
-    def tally(block: Block) -> Tally:
-        points, ends, first = block
-        own = np.ones(len(ends)) if factors is None else factors[first : first + len(ends)]
-        if len(own) < len(ends):
+    def tally(block: Block, first: int) -> Tally:
+        own = np.ones(len(block.ends)) if factors is None else factors[first : first + len(block.ends)]
+        if len(own) < len(block.ends):
             raise _mismatch(weights, path, "fewer")
         with parsing(path, "a tractogram"), np.errstate(all="ignore"):
-            if radius is None:
-                return by_passage(points, ends, own, voxels, atlas)
-            return by_endpoint(points, ends, own, voxels, atlas, radius)
+            return counters[method](block, own, voxels, atlas)
 
-    for size, found in _in_order(tally, read_blocks(path)):
+    counts, total, met, arrived = np.zeros((voxels.count, atlas.count)), 0, 0, 0
+    tips, stride = np.empty((2, 0, 3), np.float32), 1
+    for block, found in _in_order(tally, read_blocks(path)):
         np.add.at(counts.ravel(), found.voxels.astype(np.int64) * atlas.count + found.targets, found.counts)
-        total, met, arrived = total + size, met + found.met, arrived + found.arrived
+        tips = np.hstack([tips, block.tips[:, -total % stride :: stride]])
+        while tips.shape[1] > _SAMPLE:
+            tips, stride = tips[:, ::2], 2 * stride
+        total, met, arrived = total + len(block.ends), met + found.met, arrived + found.arrived
     if factors is not None and len(factors) > total:
         raise _mismatch(weights, path, "more")
-    verb = "passes through" if radius is None else "ends in"
     if not met:
-        raise InputError(f"{path}: none of its {total:,} streamlines {verb} the seed. {_SPACE}")
+        raise InputError(f"{path}: none of its {total:,} streamlines {_VERBS[method]} the seed. {_SPACE}")
     if not counts.any():
-        raise InputError(f"{path}: {met:,} streamlines met the seed, but none that counts {verb} a target. {_SPACE}")
+        raise InputError(f"{path}: {met:,} streamlines met the seed, but none that counts reaches a target. {_SPACE}")
+    tips = tips[:, (np.abs(tips) < _FAR_MM).all(axis=(0, 2))]
+    if method == "start":
+        _require_one_way(path, voxels.at(tips[0]) >= 0, voxels.at(tips[1]) >= 0)
     logging.getLogger(__name__).info(
         f"{met:,} of {total:,} streamlines met the seed, and {arrived:,} of those a target. "
         f"{counts.any(axis=1).sum():,} of the seed's {len(seed):,} voxels have one."
     )
-    return counts
+    return Counts(counts, tips)
+
+
+def _require_one_way(path: AnyPath, starts_inside: np.ndarray, stops_inside: np.ndarray) -> None:
+    """Tracked both ways, a streamline is as likely to be stored running into the seed as out of it."""
+    outward, inward = (starts_inside & ~stops_inside).sum(), (stops_inside & ~starts_inside).sum()
+    if inward > outward / 2:
+        raise InputError(
+            f"{path}: its streamlines run into the seed as well as out of it, so their first points are not where "
+            "they were seeded. Track one way from the seed (tckgen -seed_unidirectional), or use --method passage."
+        )
 
 
 def _mismatch(weights: AnyPath | None, path: AnyPath, how: str) -> InputError:
@@ -70,13 +98,15 @@ def _mismatch(weights: AnyPath | None, path: AnyPath, how: str) -> InputError:
     )
 
 
-def _in_order(tally: Callable[[Block], Tally], blocks: Iterator[Block]) -> Iterator[tuple[int, Tally]]:
-    """Each block's size and tally. Unlike `Executor.map`, this reads only a few blocks ahead."""
-    waiting: deque[tuple[int, Future[Tally]]] = deque()
+def _in_order(tally: Callable[[Block, int], Tally], blocks: Iterator[Block]) -> Iterator[tuple[Block, Tally]]:
+    """Each block and its tally. Unlike `Executor.map`, this reads only a few blocks ahead."""
+    waiting: deque[tuple[Block, Future[Tally]]] = deque()
+    first = 0
     with threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
         for block in blocks:
-            waiting.append((len(block.ends), pool.submit(tally, block)))
+            waiting.append((block, pool.submit(tally, block, first)))
+            first += len(block.ends)
             if len(waiting) > 2 * _THREADS:
-                size, future = waiting.popleft()
-                yield size, future.result()
-        yield from ((size, future.result()) for size, future in waiting)
+                oldest, future = waiting.popleft()
+                yield oldest, future.result()
+        yield from ((block, future.result()) for block, future in waiting)

@@ -12,6 +12,7 @@ GRID_TOLERANCE = 0.01  # of a voxel, at the corners: above float32 rounding, far
 CORNERS = np.array(list(product((0, 1), repeat=3)))
 # Nearly x, then y, then z. The small irrational parts break the ties of a grid rotated by exactly 45 degrees.
 _WORLD_AXES = np.eye(3) + 1e-3 * np.sqrt([[0, 2, 3], [5, 0, 7], [11, 13, 0]])
+_SPACES = {1: "the scanner's space", 2: "an aligned space", 3: "Talairach space", 4: "MNI space"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,15 @@ class Grid:
         size = "x".join(f"{s:.4g}" for s in self.spacing)
         origin = ", ".join(f"{x:.6g}" for x in self.affine[:3, 3])
         return f"{'x'.join(map(str, self.shape))} voxels of {size} mm, the first at ({origin})"
+
+    @property
+    def in_template(self) -> bool:
+        """Whether the header claims a template's space. "Aligned" claims nothing: nibabel writes it by default."""
+        return self.code >= 3
+
+    @property
+    def space(self) -> str:
+        return _SPACES.get(self.code, "a template's space")
 
     @property
     def spacing(self) -> np.ndarray:

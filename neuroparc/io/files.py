@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
+from shlex import quote
 from typing import Any, TypeAlias
 
 from nibabel.filebasedimages import FileBasedImage
@@ -22,6 +24,21 @@ Source: TypeAlias = AnyPath | FileBasedImage
 GZIPPED = (".gz", ".mgz")
 _CIFTI_KINDS = "dconn|dtseries|dscalar|dlabel|pconn|ptseries|pscalar|plabel|dpconn|pdconn"
 _IMAGE_ENDING = re.compile(rf"(\.({_CIFTI_KINDS}))?\.nii(\.gz)?$|\.mg[hz]$", re.IGNORECASE)
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_CONVERT = "Convert it with: "
+# File endings -> what such a file is, and what to do with it.
+_FOREIGN = {
+    "xls[xmb]?|ods|numbers": ("a spreadsheet workbook", "If it holds a table, save that sheet as CSV or as text."),
+    "mif|mih": ("an MRtrix3 image", _CONVERT + "mrconvert {old} {new}.nii.gz"),
+    "nrrd|nhdr|mha|mhd": ("an NRRD or MetaImage volume", _CONVERT + "c3d {old} -o {new}.nii.gz"),
+    "dcm|ima": ("a DICOM file", "Convert its folder with: dcm2niix -z y FOLDER"),
+    "annot": ("a FreeSurfer surface annotation", "Make a volume of it with mri_aparc2aseg."),
+    "tt": ("a DSI Studio tractogram", _CONVERT + "dsi_studio --action=exp --source={old} --output={new}.trk.gz"),
+    "vtk|vtp|fib|dpy": (
+        "a VTK or DIPY file of streamlines",
+        _CONVERT + "trx_convert_tractogram {old} {new}.trx --reference IMAGE",
+    ),
+}
 
 
 class Problems(InputError):
@@ -89,15 +106,35 @@ def open_bytes(path: Path) -> BufferedIOBase:
     return gzip_ng.open(path) if path.suffix.lower() in GZIPPED else path.open("rb")
 
 
+def refuse_foreign(path: AnyPath) -> None:
+    """Refuse a file whose name shows a format that is not read, and say how to convert it."""
+    name = Path(path).name
+    for endings, (kind, fix) in _FOREIGN.items():
+        if found := re.fullmatch(rf"(.+)\.({endings})(\.gz)?", name, re.IGNORECASE):
+            old, new = quote(str(path)), quote(str(Path(path).with_name(found[1])))
+            raise InputError(f"{path}: this is {kind}, which is not read. {fix.format(old=old, new=new)}")
+
+
 def read_text(path: AnyPath) -> str:
-    with parsing(path, "UTF-8 text", "Save it as UTF-8 text (in a spreadsheet, as 'CSV UTF-8')."):
+    """A text file in any encoding that editors and spreadsheets save, with \\n between its lines."""
+    from charset_normalizer import from_bytes
+
+    refuse_foreign(path)
+    with parsing(path, "text", "Save it as UTF-8 text (in a spreadsheet, as 'CSV UTF-8')."):
         require_within(path, os.path.getsize(path), "bytes of text")
-        return Path(path).read_text(encoding="utf-8-sig")
+        # Lists of names are too short for the library's ranking, so the first encoding that decodes is taken.
+        fits = from_bytes(
+            Path(path).read_bytes(), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        )
+        if not fits:
+            raise ValueError("it is not in UTF-8, UTF-16 or Windows-1252")
+        return re.sub(r"\r\n?", "\n", str(min(fits, key=lambda fit: fit.encoding == "cp1252")))
 
 
 def read_json(path: AnyPath) -> Any:
     with parsing(path, "JSON"):
-        return json.loads(read_text(path))
+        require_within(path, os.path.getsize(path), "bytes of text")
+        return json.loads(Path(path).read_bytes())
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -20,6 +20,7 @@ from neuroparc.io.files import Source, name_of, open_bytes, parsing
 from neuroparc.io.limits import LIMITS, TooLarge, require_within
 from neuroparc.io.maps import seed_masks, whole_labels
 from neuroparc.io.nifti import open_volume
+from neuroparc.io.probtrackx import LAST_LINE, logged_options
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -80,6 +81,11 @@ def _offsets(ijk: np.ndarray, grid: Grid) -> np.ndarray:
 
 def _seed_rows(name: Path, count: int, listed: np.ndarray | None, source: Source, seed: Seed) -> np.ndarray:
     """The matrix row of each seed voxel. A coordinate file is used as it is, once it agrees with the mask."""
+    if "--simple" in (logged_options(name.parent) or ()):
+        raise InputError(
+            f"{name}: probtrackx.log shows a run with --simple, whose rows follow a list of coordinates and not the "
+            "seed mask. Run probtrackx2 without --simple, with the mask as -x."
+        )
     for tracked in _tracked(source, seed):
         expected = _offsets(tracked, seed.grid)
         actual = expected if listed is None else _offsets(listed, seed.grid)
@@ -95,6 +101,7 @@ def _seed_rows(name: Path, count: int, listed: np.ndarray | None, source: Source
     raise InputError(
         f"{name}: {cause} voxels of the seed {name_of(source)}. Give the very mask that probtrackx2 was run with, "
         "neither cropped nor reoriented, and check that the run finished."
+        + (f" {LAST_LINE}" if len(seed_masks(source)) > 1 else "")
     )
 
 
@@ -109,7 +116,7 @@ def read_text_matrix(path: Path, source: Source, seed: Seed, targets: Targets | 
     if values.shape[1] != len(targets):
         raise InputError(
             f"{path}: it has {values.shape[1]} columns, but --targets names {len(targets)}. "
-            "Give the --targetmasks list of this run."
+            f"Give the --targetmasks list of this run. {LAST_LINE}"
         )
     return values[_seed_rows(path, len(values), None, source, seed)], replace(targets, ordered=False)
 
@@ -139,7 +146,8 @@ def _sites(folder: Path) -> Sites:
     listed = _coordinates(first_present(folder, "tract_space_coords_for_fdt_matrix2"), "targets")
     if not len(ijk) or not np.array_equal(np.sort(numbers), np.arange(len(ijk)) + 1):
         raise InputError(f"{path}: it does not number the target voxels 1, 2, 3 and so on. {_RERUN}")
-    if listed is not None and not np.array_equal(listed, ijk):
+    # On a coarser grid of positive determinant, probtrackx2_gpu lists every i off by one constant.
+    if listed is not None and (len(listed) != len(ijk) or (listed - ijk != (listed[0, 0] - ijk[0, 0], 0, 0)).any()):
         raise InputError(
             f"{path}: it disagrees with tract_space_coords_for_fdt_matrix2. Use both as one probtrackx2 run wrote them."
         )

@@ -13,10 +13,12 @@ import nibabel as nib
 import numpy as np
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import FileBasedImage
+from nibabel.freesurfer import mghformat
+from nibabel.spatialimages import SpatialImage
 
 from neuroparc.data.geometry import Grid, Mesh
 from neuroparc.errors import InputError
-from neuroparc.io.files import GZIPPED, Source, name_of, open_bytes, parsing
+from neuroparc.io.files import GZIPPED, Source, name_of, open_bytes, parsing, refuse_foreign
 from neuroparc.io.limits import require_within
 
 GIFTI_STRUCTURE = "AnatomicalStructurePrimary"
@@ -28,12 +30,15 @@ _MIN_SKEW = 1e-3  # a voxel's volume over the product of its sides; below this, 
 def load_image(source: Source) -> Any:
     """A nibabel image of real numbers, whose file is large enough for what its header claims."""
     name = name_of(source)
+    refuse_foreign(name)
     with parsing(name, "a NIfTI, MGZ or CIFTI image"):
         image = source if isinstance(source, FileBasedImage) else _load(Path(source))
         if isinstance(image, nib.Nifti2Image) and image.ndim > 5 and (path := data_file(image)):
             image = _load(path)  # nibabel takes CIFTI without an intent code for a volume
         if not isinstance(image, nib.Nifti1Pair | nib.MGHImage | nib.Cifti2Image):
-            raise InputError(f"{name}: {type(image).__name__} is not read here. Convert it to NIfTI or CIFTI.")
+            image = _as_nifti(name, image)
+        if isinstance(image, nib.Nifti1Image) and data_file(image) and not image.dataobj.offset:
+            image = _after_header(image)
         data = image.dataobj
         if data.dtype.kind not in "biuf":
             raise InputError(f"{name}: it holds colours or complex numbers ({data.dtype}). Save it as real numbers.")
@@ -59,11 +64,49 @@ def _load(path: Path) -> Any:
     """CIFTI is recognised by its shape, since real files carry any name and intent code."""
     with open_bytes(path) as stream:
         start = stream.read(nib.Nifti2Header.sizeof_hdr)
+        if path.suffix.lower() in (".mgh", ".mgz"):
+            return _load_mgh(path, start)
         if nib.Nifti2Header.may_contain_header(start):
             header = nib.Nifti2Header(start, check=False)
             if header["dim"][0] >= 6 and (header["dim"][1:5] == 1).all():
                 return _load_cifti(path, stream, int(header["vox_offset"]))
     return nib.load(path)
+
+
+def _load_mgh(path: Path, start: bytes) -> Any:
+    """nibabel invents a grid where none is stored, and refuses a version that also carries FreeSurfer's intent."""
+    fields = np.frombuffer(start, mghformat.header_dtype, count=1).copy()
+    fields["version"] %= 256
+    header = mghformat.MGHHeader(fields.tobytes())
+    if fields["goodRASFlag"] <= 0:
+        raise InputError(
+            f"{path}: its header says that it has no orientation (goodRASflag is not set), so left and right are "
+            "unknown. Restore the header from the original scan (mri_copy_params)."
+        )
+    data = ArrayProxy(str(path), header)
+    return nib.MGHImage(data, header.get_affine(), header, file_map={"image": nib.FileHolder(str(path))})
+
+
+def _after_header(image: Any) -> Any:
+    """In a .nii file, a vox_offset of 0 means that the data follow the header. nibabel would read from byte 0."""
+    old = image.dataobj
+    data = ArrayProxy(old.file_like, (old.shape, old.dtype, image.header.single_vox_offset, old.slope, old.inter))
+    return type(image)(data, image.affine, image.header, file_map=image.file_map)
+
+
+def _as_nifti(name: str, image: Any) -> Any:
+    """The other volumes that nibabel reads, such as AFNI's, MINC and PAR/REC, as a NIfTI image in memory."""
+    if isinstance(image, nib.AnalyzeImage):
+        raise InputError(
+            f"{name}: this is an Analyze image, which does not record left and right. Convert it to NIfTI."
+        )
+    if not isinstance(image, SpatialImage):
+        raise InputError(f"{name}: this is a GIFTI file. Convert it to CIFTI (wb_command -cifti-create-dense-scalar).")
+    require_within(name, math.prod(image.shape), "values in one scan")
+    data = np.asarray(image.dataobj)
+    if isinstance(image, nib.Minc1Image) and data.ndim == 4:
+        data = np.moveaxis(data, 0, -1)  # MINC stores time first
+    return nib.Nifti2Image(data, image.affine, dtype=data.dtype, file_map={"image": nib.FileHolder(name)})
 
 
 def _load_cifti(path: Path, stream: BufferedIOBase, header_size: int) -> Any:

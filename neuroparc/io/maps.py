@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import logging
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
+from nibabel.filebasedimages import FileBasedImage
 
-from neuroparc.data.geometry import Grid, Seed
+from neuroparc.data.geometry import CORNERS, Grid, Seed
 from neuroparc.data.labels import MAX_LABEL, label_table
 from neuroparc.data.profiles import Sites
 from neuroparc.data.targets import listing
@@ -19,10 +22,10 @@ from neuroparc.io.atomic import staged_file
 from neuroparc.io.cifti import open_matrix
 from neuroparc.io.cifti_places import structure_name
 from neuroparc.io.cifti_writer import label_image, scalar_image, seed_sites
-from neuroparc.io.files import AnyPath, Source, name_of
+from neuroparc.io.files import AnyPath, Source, name_of, parsing, refuse_foreign
 from neuroparc.io.images import load_image
 from neuroparc.io.limits import TooLarge
-from neuroparc.io.nifti import Volume, data_scaling, open_volume, require_single
+from neuroparc.io.nifti import GridMismatch, Volume, data_scaling, open_volume, require_single
 from neuroparc.io.nifti_writer import volume_image, write_volume
 from neuroparc.io.reading import PLAIN, Reading
 from neuroparc.io.tables import read_list
@@ -31,6 +34,7 @@ _NEAR_WHOLE = 1e-3  # a label this close to a whole number is that number
 _COARSEST_STEP = 0.1  # of a scaled integer type; with wider steps, a label cannot be told from a fraction
 _NOISE = 1e-6  # relative; float32 rounding must not carry a value over a threshold
 _OVERSHOOT = 0.15  # spline interpolation takes a probability this far outside 0 to 1
+_IMAGE_NAME = re.compile(r"\.(nii|gz|mg[hz]|hdr|img|gii|head|par)$", re.IGNORECASE)
 _CIFTI_ENDINGS = (".dscalar.nii", ".dlabel.nii")
 
 
@@ -76,14 +80,28 @@ def _require_mask(name: str, values: np.ndarray, image: Any, reading: Reading) -
     )
 
 
+def _is_list(source: AnyPath) -> bool:
+    """A list of masks may have any name, but no image is free of zero bytes."""
+    if _IMAGE_NAME.search(os.fspath(source)):
+        return False
+    refuse_foreign(source)
+    with parsing(source, "a seed mask"), open(source, "rb") as stream:
+        return Path(source).suffix.lower() == ".txt" or b"\0" not in stream.read(1024)
+
+
 def seed_masks(source: Source) -> list[Source]:
     """The masks of a seed: itself, or those in a text file such as probtrackx2 takes, relative to that file."""
-    if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() != ".txt":
+    if isinstance(source, FileBasedImage) or not _is_list(source):
         return [source]
+
+    def mask(entry: str) -> Path:
+        spellings = [Path(source).parent / (entry + ending) for ending in ("", ".nii.gz", ".nii")]  # FSL allows each
+        return next(filter(os.path.isfile, spellings), spellings[0])
+
     masks: list[Source] = []
-    for entry in read_list(source):  # FSL lets a list leave the extension out
-        spellings = [Path(source).parent / (entry + ending) for ending in ("", ".nii.gz", ".nii")]
-        masks.append(next(filter(os.path.isfile, spellings), spellings[0]))
+    for entry in read_list(source):
+        words = [mask(word) for word in entry.split()]
+        masks += words if all(map(os.path.isfile, words)) else [mask(entry)]
     if not masks:
         raise InputError(f"{source}: this list of seed masks is empty. Put one mask on each line.")
     return masks
@@ -164,9 +182,30 @@ def read_labels(source: Source, seed: Seed, threshold: float | None = None) -> n
     return whole_labels(values[:, 0], image, fix)
 
 
+def _interpolated(volume: Volume, seed: Seed) -> np.ndarray:
+    """(n, m) values at the seed's voxels by trilinear interpolation, with zero beyond the image."""
+    grid = volume.grid
+    if grid.in_template != seed.grid.in_template:
+        raise GridMismatch(
+            f"{volume.name}: its grid differs from the seed's, and it is in {grid.space} while the seed is in "
+            f"{seed.grid.space}. Warp it into the seed's space, or correct the code in its header."
+        )
+    logging.getLogger(__name__).info("%s is on another grid, and was interpolated at the seed's voxels.", volume.name)
+    position = nib.affines.apply_affine(np.linalg.inv(grid.affine), seed.xyz)[:, None]
+    corners = np.floor(position).astype(np.int64) + CORNERS
+    weights = (1 - np.abs(position - corners)).prod(axis=2) * ((corners >= 0) & (corners < grid.shape)).all(axis=2)
+    offsets = np.ravel_multi_index(tuple(corners.reshape(-1, 3).T), grid.shape, mode="clip", order="F")
+    return np.einsum("nc,ncm->nm", weights, np.nan_to_num(volume.take(offsets)).reshape(*weights.shape, -1))
+
+
 def read_atlas(source: Source, seed: Seed) -> np.ndarray:
-    """(n, m) prior probabilities. NaN is background."""
-    values = read_values(source, seed, partial=True)
+    """(n, m) prior probabilities, interpolated if they are on another grid in the seed's space. NaN is background."""
+    try:
+        values = read_values(source, seed, partial=True)
+    except GridMismatch:
+        if isinstance(load_image(source), nib.Cifti2Image):
+            raise
+        values = _interpolated(open_volume(source, warn=False), seed)
     values[np.isnan(values)] = 0
     if values.min() < -_OVERSHOOT or values.max() > 1 + _OVERSHOOT:
         raise InputError(

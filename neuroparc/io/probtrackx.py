@@ -22,6 +22,7 @@ from neuroparc.io.nifti import Volume, open_volume, warn_of_forms
 from neuroparc.numerics.threads import threads
 
 _VOLUME = re.compile(r"seeds_(?:(\d+)_)?to_(.+)\.nii(?:\.gz)?")
+LAST_LINE = "FSL drops the last line of a list if it does not end in a newline."
 _THREADS = 4  # inflating releases the interpreter; more threads than this only queue for it
 
 
@@ -88,11 +89,19 @@ def not_finite(name: str, rows: np.ndarray, seed: Seed) -> InputError:
     )
 
 
+def logged_options(folder: Path) -> list[str] | None:
+    """The words of the last command in the folder's log, to which --forcedir appends; None without a log."""
+    if not (log := folder / "probtrackx.log").is_file():
+        return None
+    commands = [line.split() for line in read_text(log).splitlines() if re.search(r"\s--?[a-zA-Z]", line)]
+    return commands[-1] if commands else None
+
+
 def counting_method(folder: Path, values: np.ndarray) -> str | None:
     """What the values count. Only the log records --pd; without one, fractions leave it unknown."""
     if os.path.isdir(rerun := f"{folder.absolute()}+"):
         text = f"{folder}: {rerun} exists too. A rerun of probtrackx2 writes there, so these results may be stale."
         warnings.warn(text, InputWarning, stacklevel=2)
-    if (log := folder / "probtrackx.log").is_file():
-        return "length-weighted passage" if "--pd" in read_text(log).split() else "passage"
-    return "passage" if (values == np.rint(values)).all() else None
+    if options := logged_options(folder):
+        return "length-weighted start" if "--pd" in options else "start"
+    return "start" if (values == np.rint(values)).all() else None

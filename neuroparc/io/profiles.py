@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,18 +14,19 @@ import numpy as np
 
 from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Profiles, Targets
-from neuroparc.data.targets import annotate, listing, numbered, plain_name, pool, repeated, site_targets
+from neuroparc.data.targets import annotate, find, listing, numbered, plain_name, pool, repeated, site_targets
 from neuroparc.errors import InputError
 from neuroparc.io.cifti import Matrix, column_names, open_matrix
 from neuroparc.io.files import AnyPath, Source, beside, companion, name_of, parsing, path_of, read_json, write_json
 from neuroparc.io.fsl_matrix import DOT, TEXT, first_present, read_dot, read_text_matrix
 from neuroparc.io.images import load_image
 from neuroparc.io.limits import require_within
-from neuroparc.io.maps import read_seed, read_values, write_map
-from neuroparc.io.probtrackx import counting_method, not_finite, read_target_volumes, target_files
+from neuroparc.io.maps import read_seed, read_values, seed_masks, write_map
+from neuroparc.io.probtrackx import LAST_LINE, counting_method, not_finite, read_target_volumes, target_files
 from neuroparc.io.reading import PLAIN, Reading
 from neuroparc.io.regions import read_regions
 from neuroparc.io.tables import read_targets
+from neuroparc.io.tractogram import is_tractogram
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -62,6 +64,8 @@ def read_profiles(
     else:
         scan = _read_probtrackx(place, seed, loaded, table)
     scan = _checked(scan, counts_only=place is not None)
+    if seed is not None:
+        scan = replace(scan, flags=(*scan.flags, *_untracked_masks(scan, seed, reading)))
     if reading.target_atlas is not None and scan.targets.sites is not None:
         scan = pool(scan, *read_regions(reading.target_atlas, scan.targets.sites))
     return scan if table is None or scan.targets.sites is not None else _named(scan, table)
@@ -77,7 +81,7 @@ def probtrackx_files(source: Source) -> Path | dict[str, list[Path]] | None:
             name = path.name.removesuffix(".gz")
             if name.endswith(("_lengths", "_lengths.dot")):
                 raise InputError(f"{path}: it holds path lengths, not connectivity. Give the file without _lengths.")
-            if name.endswith((".tck", ".trk")):
+            if is_tractogram(path):
                 raise InputError(f"{path}: this is a tractogram. Make profiles from it with `neuroparc profiles`.")
             path.stat()
             return path if name == TEXT or name.endswith((".dot", ".txt")) else None
@@ -170,9 +174,28 @@ def _checked(scan: Profiles, *, counts_only: bool) -> Profiles:
     return replace(scan, signed=True)
 
 
+def _untracked_masks(scan: Profiles, seed: Source, reading: Reading) -> Iterator[str]:
+    """A flag for each mask of a seed list whose own voxels have no streamlines."""
+    if scan.seed.on_surface or len(masks := seed_masks(seed)) == 1:
+        return
+    grid, reached = scan.seed.grid, abs(scan.values).sum(axis=1) > 0
+    parts = [read_seed(mask, reading) for mask in masks]
+    voxels = [np.ravel_multi_index(tuple(grid.voxel(part.xyz).T), grid.shape) for part in (scan.seed, *parts)]
+    member = np.array([np.isin(voxels[0], part) for part in voxels[1:]])
+    for mask, own in zip(masks, member & (member.sum(axis=0) == 1), strict=True):
+        if own.any() and not reached[own].any():
+            yield f"No streamline comes from {Path(name_of(mask)).name}, a mask of the seed list. {LAST_LINE}"
+
+
 def _named(scan: Profiles, table: Targets) -> Profiles:
     if scan.targets.named:
-        return replace(scan, targets=annotate(scan.targets, table, scan.source))
+        targets, flags = annotate(scan.targets, table, scan.source), scan.flags
+        if absent := np.compress(find(table.names, targets.names) < 0, table.names).tolist():
+            flags += (
+                f"The profiles have no {listing(absent)}, though the targets table lists it. "
+                f"A file may be lost, or its mask left out of the tracking. {LAST_LINE}",
+            )
+        return replace(scan, targets=targets, flags=flags)
     if len(table) != len(scan.targets):
         raise InputError(
             f"{scan.source}: it has {len(scan.targets)} volumes, but the targets table names {len(table)}. "

@@ -22,7 +22,7 @@ from neuroparc.io.maps import read_seed
 from neuroparc.io.nifti import Volume, open_volume
 from neuroparc.io.reading import Reading
 from neuroparc.io.regions import read_regions
-from neuroparc.io.tables import read_table
+from neuroparc.io.tables import column_name, read_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,9 +120,8 @@ def read_confounds(path: AnyPath, columns: Sequence[str] = ()) -> np.ndarray:
         with parsing(path, "a table of numbers"):
             return np.asarray_chkfinite(np.loadtxt(lines, delimiter="," if "," in lines[0] else None, ndmin=2))
     records = read_table(path)
-    chosen = {
-        pattern: [name for name in records[0] if name and fnmatchcase(name, pattern)] for pattern in _keys(columns)
-    }
+    patterns = [column_name(name.strip()) for text in columns or "*" for name in text.split(",")]
+    chosen = {pattern: [name for name in records[0] if name and fnmatchcase(name, pattern)] for pattern in patterns}
     if absent := [pattern for pattern, names in chosen.items() if not names]:
         raise InputError(
             f"{path}: it has no column {listing(absent)}. Give --confound among: {listing(records[0], 12)}."
@@ -130,7 +129,3 @@ def read_confounds(path: AnyPath, columns: Sequence[str] = ()) -> np.ndarray:
     names = list(dict.fromkeys(name for found in chosen.values() for name in found))
     values = np.ma.masked_invalid([[record.number(name) for name in names] for record in records])
     return values.filled(values.mean(axis=0).filled(0))
-
-
-def _keys(columns: Sequence[str]) -> list[str]:
-    return [re.sub(r"[\s_-]+", "_", name.strip().casefold()) for text in columns or "*" for name in text.split(",")]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from io import StringIO
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from neuroparc.errors import InputError
 from neuroparc.io.atomic import staged_file
 from neuroparc.io.files import AnyPath, parsing, read_text
 
+Aliases: TypeAlias = Mapping[str, Sequence[str]]
 _SEPARATORS = "\t,;|"
 _ABSENT = {"", "n/a", "na", "#n/a", "nan", "none", "null", "-"}
 _SYNONYMS = {
@@ -30,7 +31,26 @@ _SYNONYMS = {
 }
 _FORMULA = r"(?='*[=+\-@\t\r])"  # a spreadsheet would run a cell that starts so
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_FREESURFER_ROW = re.compile(r"^ *(\d+)[ \t]+(\S+)[ \t]+(\d+)[ \t]+(\d+)[ \t]+(\d+)[ \t]+\d+[ \t]*$", re.MULTILINE)
+_TOTAL = re.compile(
+    r"((grand|sub) ?)?(totals?|sum)( *[:(=].*| +\d+( \w+)?)?", re.IGNORECASE
+)  # a spreadsheet's last row
+
+# A label table's columns, and what stands for each in the tables that come with atlases.
+_LABEL_COLUMNS = {
+    "name": ("label_name", "region_name", "roi_name", "region", "structure", "label"),
+    "index": ("id", "label_id", "roi_id", "value", "number", "code", "key", "label", "roi"),
+}
+_INDEX, _NAME = r"(?P<index>\d+)", r"(?!\d+\s)(?P<name>\S+)"
+_RGB = r"(?P<r>\d{1,3}) (?P<g>\d{1,3}) (?P<b>\d{1,3})"
+# One entry of each kind of label table that has no header, once its words are a single space apart.
+_LOOKUP_TABLES = (
+    rf"{_INDEX} (\S+ )?{_NAME} {_RGB} \d+( \d+)?",  # FreeSurfer; MRtrix3, which adds a short name
+    rf'{_INDEX} {_RGB} [\d.]+ [01] [01] "(?P<name>.*)"',  # ITK-SNAP
+    rf"{_INDEX}( [01](\.\d*)?){{3}} (?P<name>.+)",  # FSLeyes
+    rf"(?P<name>.+)\n{_INDEX} {_RGB} \d+",  # Workbench
+    rf"(?!\d)\S+ {_NAME} {_INDEX}",  # AAL
+    rf"{_INDEX}[ ,;]+(?P<name>[^\W\d][^#,;\n]*?|\?+)( \d{{4}})?",  # index and name alone, or with AAL's code
+)
 
 
 class NoHeader(InputError):
@@ -56,6 +76,13 @@ class Record(dict[str, str]):
             raise InputError(f"{self.where}: {column} is {self[column]!r}, which is not a number. Correct that cell.")
         return float(text or "nan")
 
+    def color(self) -> str:
+        """The color column as #rrggbb; "" where absent."""
+        color = self.optional("color").lower().removeprefix("#")
+        if color and not re.fullmatch("[0-9a-f]{6}", color):
+            raise InputError(f"{self.where}: the colour {self['color']!r} is not understood. Write it as #rrggbb.")
+        return color and f"#{color}"
+
     def whole(self, column: str) -> int:
         """A label value. "1.000" is refused: it is 1 in one country and 1000 in another."""
         found = re.fullmatch(r"\+?(\d{1,9})([.,]00?)?", self[column])
@@ -66,9 +93,18 @@ class Record(dict[str, str]):
         return int(found[1])
 
 
-def _column(cell: str) -> str:
+def column_name(cell: str) -> str:
+    """A header's cell in lower case, with one underscore between its words."""
     name = re.sub(r"[\s_-]+", "_", cell.lstrip("# ").casefold())
     return _SYNONYMS.get(name, name)
+
+
+def _columns(cells: list[str], aliases: Aliases) -> list[str]:
+    columns = [column_name(cell) for cell in cells]
+    for column, others in aliases.items():
+        if found := next((name for name in (column, *others) if name in columns), None):
+            columns[columns.index(found)] = column
+    return columns
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -79,46 +115,55 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
             yield reader.line_num, cells
 
 
-def _header(text: str, separator: str, required: Sequence[str]) -> tuple[str, int, list[str]] | None:
+class _Header(NamedTuple):
+    separator: str
+    line: int
+    columns: list[str]
+
+
+def _header(text: str, separator: str, required: Sequence[str], aliases: Aliases) -> _Header | None:
     """The first row that has the required columns. One with a single word yields to a later one: it may be a title."""
     lone = None
     for line, cells in _rows(text, separator):
-        columns = [_column(cell) for cell in cells]
+        columns = _columns(cells, aliases)
         if set(required) <= set(columns):
             if sum(map(bool, columns)) > 1 or not required:
-                return separator, line, columns
-            lone = lone or (separator, line, columns)
+                return _Header(separator, line, columns)
+            lone = lone or _Header(separator, line, columns)
     return lone
 
 
-def _layout(text: str, required: Sequence[str]) -> tuple[str, int, list[str]] | None:
-    """The separator that gives the header most columns, the header's line, and those columns."""
+def _widest_header(text: str, required: Sequence[str], aliases: Aliases) -> _Header | None:
+    """The header by the separator that gives it most columns."""
     for separators in (_SEPARATORS, " "):  # spaces last, since names and titles hold them too
-        if found := [header for separator in separators if (header := _header(text, separator, required))]:
-            return max(found, key=lambda header: len(header[2]))
+        if found := [header for separator in separators if (header := _header(text, separator, required, aliases))]:
+            return max(found, key=lambda header: len(header.columns))
     return None
 
 
-def read_table(path: AnyPath, required: Sequence[str] = ()) -> list[Record]:
+def read_table(path: AnyPath, required: Sequence[str] = (), aliases: Aliases | None = None) -> list[Record]:
     """The rows of a table separated by tabs, commas, semicolons, bars or spaces. Every cell stays text.
 
-    Titles above the header, empty rows, repeated headers and comments after "# " are skipped.
+    Titles above the header, empty rows, repeated headers, comments after "# " and a closing "Total" are skipped.
+    `aliases` gives, for a column, the others that stand for it where it is absent.
     """
     text = re.sub(r"(?m)^```\w*$", "", read_text(path))  # the fence of a table pasted from Markdown
     if control := re.search(r"[\x00-\x08\x0e-\x1f]", text):
         line = text.count("\n", 0, control.start()) + 1
         raise InputError(f"{path}, line {line}: it holds the control character {control[0]!r}. Save it as UTF-8 text.")
     with parsing(path, "a table"):
-        layout = _layout(text, required)
-        if layout is None:
+        header = _widest_header(text, required, aliases or {})
+        if header is None:
             raise NoHeader(f"{path}: no row names the columns. Add a header row that has {' and '.join(required)}.")
-        separator, start, columns = layout
+        separator, start, columns = header
         rows = [(line, cells) for line, cells in _rows(text, separator) if line > start]
+    if rows and _TOTAL.fullmatch(next(filter(None, rows[-1][1]))):
+        rows.pop()
     if twice := repeated(filter(None, columns)):
         raise InputError(f"{path}, line {start}: the column {listing(twice)} appears twice. Remove or rename one.")
     records = []
     for line, cells in rows:
-        if _column(cells[0]) == columns[0] and [_column(cell) for cell in cells] == columns:
+        if _columns(cells, aliases or {}) == columns:
             continue
         if cells[0].startswith("#") and columns[0] != "color":
             if re.match(r"#+(\s|$)", cells[0]) or (len(columns) > 1 and not any(cells[1:])):
@@ -163,8 +208,9 @@ def write_table(path: AnyPath, rows: Iterable[Mapping[str, Any]], columns: Seque
 
 
 def read_list(path: AnyPath) -> list[str]:
-    """The entries of a file with one a line, as probtrackx2 takes its seed and target masks."""
-    return [entry for line in read_text(path).splitlines() if (entry := line.strip()) and not entry.startswith("#")]
+    """The entries of a list of masks as probtrackx2 takes it: one a line, or file names with spaces between them."""
+    lines = re.sub(r"(?m)^\s*#.*", "", read_text(path))
+    return [entry for line in re.split(r"\n|(?<=\.nii) |(?<=\.gz) ", lines) if (entry := line.strip())]
 
 
 def read_targets(path: AnyPath) -> Targets:
@@ -194,24 +240,39 @@ def read_targets(path: AnyPath) -> Targets:
     return Targets(names, ordered=True, zones=zones if any(zones) else None, xyz=None if absent.any() else xyz)
 
 
-def read_label_names(path: AnyPath) -> tuple[Label, ...]:
-    """A table with `index`, `name` and optionally `color`, or a FreeSurfer colour table. A missing colour is ""."""
-    try:
-        records = read_table(path, required=("index", "name"))
-    except NoHeader:
-        rows = _FREESURFER_ROW.findall(read_text(path))
-        if not rows:
-            raise
-        records = [
-            Record(index=i, name=name, color="".join(f"{int(c[:4]):02x}" for c in rgb)) for i, name, *rgb in rows
-        ]
+def _lookup_table(path: AnyPath) -> list[Record]:
+    """The entries of a label table without a header; none if it is of no known kind.
+
+    MRtrix3 lists an index once for each of its spellings, of which the first is kept.
+    """
+    lines = (
+        " ".join(re.sub(r"(^|\s)#(?![0-9a-fA-F]{6}\s*$).*", "", line).split()) for line in read_text(path).split("\n")
+    )
+    text, records = "\n".join(filter(None, lines)), dict[str, Record]()
+    for kind in _LOOKUP_TABLES:
+        entry = re.compile(f"^{kind}$", re.MULTILINE)
+        if not entry.sub("", text).strip():
+            for found in entry.finditer(text):
+                color = "".join(f"{int(found[c]):02x}" for c in "rgb") if "r" in entry.groupindex else ""
+                record = records.setdefault(
+                    found["index"], Record(index=found["index"], name=found["name"], color=color)
+                )
+                record.where = str(path)
+            break
+    return list(records.values())
+
+
+def read_label_names(path: AnyPath, *, background: bool = False) -> tuple[Label, ...]:
+    """A table with `index`, `name` and optionally `color`, or the lookup table of a viewer, FreeSurfer or MRtrix3.
+
+    A missing colour is "". The row of index 0 is left out unless `background` is set.
+    """
+    records = _lookup_table(path) or read_table(path, ("index", "name"), _LABEL_COLUMNS)
+    shared = set(repeated(record["name"] for record in records))
     labels: dict[int, Label] = {}
     for record in records:
-        record.where = record.where or str(path)
-        index, color = record.whole("index"), record.optional("color").lower().removeprefix("#")
-        if index in labels:
+        if (index := record.whole("index")) in labels:
             raise InputError(f"{record.where}: label {index} is listed twice. Keep one row for it.")
-        if color and not re.fullmatch("[0-9a-f]{6}", color):
-            raise InputError(f"{record.where}: the colour {record['color']!r} is not understood. Write it as #rrggbb.")
-        labels[index] = Label(index, " ".join(record["name"].split()), color and f"#{color}")
-    return tuple(labels[index] for index in sorted(labels) if index)
+        side = record.optional("side") if record["name"] in shared else ""  # some atlases give it in a column only
+        labels[index] = Label(index, " ".join(f"{side} {record['name']}".split()), record.color())
+    return tuple(labels[index] for index in sorted(labels) if index or background)

@@ -14,7 +14,7 @@ from neuroparc.data.profiles import Profiles, Sites, Targets
 from neuroparc.data.targets import listing, repeated
 from neuroparc.errors import InputError, InputWarning
 from neuroparc.io.atomic import staged_folder
-from neuroparc.io.files import AnyPath, Source, name_of
+from neuroparc.io.files import AnyPath, Source, name_of, refuse_foreign
 from neuroparc.io.maps import read_seed, require_ending
 from neuroparc.io.profiles import write_profiles
 from neuroparc.io.reading import Reading
@@ -24,7 +24,7 @@ from neuroparc.io.tractogram import is_tractogram
 
 # What is given -> its methods, the default first.
 _METHODS = {
-    "a tractogram": ("passage", "endpoint"),
+    "a tractogram": ("passage", "start", "endpoint"),
     "a time series and --target-atlas": ("correlation",),
     "a time series and --maps": ("dual-regression", "sparse", "spatial-sparse"),
 }
@@ -53,6 +53,7 @@ def profiles(
     `source` is a .tck or .trk tractogram, or a NIfTI or CIFTI time series. The result goes straight into
     `parcellate` or `label`; with `output` it is also saved, as .nii.gz or .dscalar.nii with a .json beside it.
     """
+    refuse_foreign(name_of(source))
     settings, tracts = Reading(**reading), is_tractogram(source)
     atlas = settings.target_atlas
     cleaning: dict[str, Any] = {"confounds": confounds, "high_pass": high_pass, "low_pass": low_pass, "tr": tr}
@@ -87,8 +88,8 @@ def profiles(
 
         if mask.on_surface or sites.surface_sizes:
             raise InputError(f"{source}: streamlines are counted in voxels. Give the seed and the atlas as volumes.")
-        reach = None if method == "passage" else _RADIUS_MM if radius is None else radius
-        values = count_streamlines(name_of(source), mask, sites, columns, weights=weights, radius=reach)
+        reach = _RADIUS_MM if radius is None else radius
+        values, _ = count_streamlines(name_of(source), mask, sites, columns, method, weights=weights, radius=reach)
         method = method if weights is None else f"weighted {method}"
     else:
         from neuroparc.connectivity.functional import Cleaning, connectivity

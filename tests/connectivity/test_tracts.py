@@ -182,7 +182,7 @@ def test_the_command_reports_and_saves_names_and_method(scene, cli, tmp_path):
 
 def test_memory_does_not_grow_with_the_tractogram(scene, tmp_path, monkeypatch):
     data, header = (scene[0] / "a.tck").read_bytes(), nib.streamlines.load(scene[0] / "a.tck", lazy_load=True).header
-    start, once = header["_offset_data"], count(scene)
+    start, once = int(header["file"].split()[1]), count(scene)
     (tmp_path / "big.tck").write_bytes(
         data[:start].replace(b"00001500", b"00150000") + data[start:-12] * 100 + data[-12:]
     )

@@ -52,13 +52,13 @@ def test_every_faulty_target_is_found_in_one_pass(sample, tmp_path):
 
 def test_pd_values_are_kept_and_the_log_tells_the_method(sample, tmp_path):
     run, seed, _ = sample.seeds_to(tmp_path)
-    assert read_profiles(run, seed).method == "passage"
+    assert read_profiles(run, seed).method == "start"
     replace(sample, counts=sample.counts * 1999.5).seeds_to(tmp_path)
     scan = read_profiles(run, seed)
     assert scan.method is None
     assert_array_equal(scan.values, 1999.5 * sample.expected(scan.seed.xyz, scan.targets.names))
     (run / "probtrackx.log").write_text("probtrackx2 -x seed -P 5000 --pd --os2t\n")
-    assert read_profiles(run, seed).method == "length-weighted passage"
+    assert read_profiles(run, seed).method == "length-weighted start"
 
 
 def test_a_rerun_beside_the_folder_is_pointed_out(sample, tmp_path):

@@ -68,8 +68,7 @@ def test_a_target_list_loses_folders_and_extensions(saved):
         ("name,x,y,z\na,1,2,left\n", "line 2: z is 'left'"),
         ("name,zone\n,b\n", "line 2: a target has no name"),
         ('name,zone\na,"b\nc,d\n', "Close its quotation mark"),
-        ("name\né\n".encode("latin-1"), "Save it as UTF-8"),
-        ("name\na\n".encode("utf-16"), "Save it as UTF-8"),
+        (b"name\n\x81\n", "Save it as UTF-8"),
     ],
 )
 def test_a_faulty_target_table_names_the_cause(saved, text, message):
