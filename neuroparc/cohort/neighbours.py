@@ -12,7 +12,7 @@ from neuroparc.data.profiles import Profiles, Sites, Targets
 from neuroparc.data.sides import side_of_name
 from neuroparc.data.targets import find, listing
 from neuroparc.errors import InputError, InputWarning
-from neuroparc.io.cifti_places import short
+from neuroparc.io.cifti_sites import short
 from neuroparc.io.files import Source, name_of
 from neuroparc.io.images import gifti_structure, read_gifti
 from neuroparc.io.series import read_target_atlas

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -12,16 +12,42 @@ from neuroparc.data.geometry import Grid, Seed
 if TYPE_CHECKING:
     from scipy import sparse
 
+OTHER_STRUCTURE = "CIFTI_STRUCTURE_OTHER"
+
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    """Where the columns of a dense profile lie: each is one voxel or one surface vertex."""
+    """Voxels and surface vertices in some order: the columns of a dense profile, or an axis of a CIFTI file."""
 
-    grid: Grid | None  # canonical, so that `ijk` means the same in every file; None without voxel columns
-    ijk: np.ndarray  # (n_targets, 3); -1 for a vertex
-    vertex: np.ndarray  # (n_targets,); -1 for a voxel
-    structure: np.ndarray | None = None  # (n_targets,) CIFTI structure names; None for probtrackx2 matrices
+    grid: Grid | None  # None without voxels
+    ijk: np.ndarray  # (n, 3); -1 for a vertex
+    vertex: np.ndarray  # (n,); -1 for a voxel
+    structure: np.ndarray | None = None  # (n,) CIFTI structure names; None for sites that did not come from CIFTI
     surface_sizes: dict[str, int] = field(default_factory=dict)  # CIFTI structure -> vertices in its mesh
+
+    @classmethod
+    def of_voxels(cls, grid: Grid, ijk: np.ndarray) -> Sites:
+        return cls(grid, ijk, np.full(len(ijk), -1)).canonical()
+
+    @classmethod
+    def of_seed(cls, seed: Seed) -> Sites:
+        structure, none = seed.structure or OTHER_STRUCTURE, np.full(len(seed), -1)
+        names = np.full(len(seed), structure)
+        if isinstance(seed.space, Grid):
+            return cls(seed.space, seed.index, none, names)
+        return cls(None, np.full((len(seed), 3), -1), seed.index, names, {structure: len(seed.space.xyz)})
+
+    @property
+    def structures(self) -> np.ndarray:
+        """(n,) each site's CIFTI structure, which is "other" where none is known."""
+        return np.full(len(self.vertex), OTHER_STRUCTURE) if self.structure is None else self.structure
+
+    def canonical(self) -> Sites:
+        """The same sites on the canonical grid, where `ijk` means the same however a file was stored."""
+        if self.grid is None:
+            return self
+        ijk = np.where(self.vertex[:, None] < 0, self.grid.reindex(self.ijk, self.grid.canonical), -1)
+        return replace(self, grid=self.grid.canonical, ijk=ijk)
 
 
 @dataclass(frozen=True, eq=False)

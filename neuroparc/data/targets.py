@@ -50,8 +50,8 @@ def numbered(count: int) -> Targets:
 
 def site_targets(sites: Sites) -> tuple[Targets, np.ndarray]:
     """Targets for dense columns, in an order that depends on position alone, and the column that each one was."""
-    structure = np.full(len(sites.vertex), "") if sites.structure is None else sites.structure
-    surface = np.where(sites.vertex < 0, "", structure)
+    sites = sites.canonical()
+    surface = np.where(sites.vertex < 0, "", sites.structures)
     order = np.lexsort((*sites.ijk.T[::-1], sites.vertex, surface))
     names = tuple(
         f"voxel-{i}-{j}-{k}" if vertex < 0 else f"{part.removeprefix('CIFTI_STRUCTURE_').lower()}-{vertex}"

@@ -9,29 +9,20 @@ import nibabel as nib
 import numpy as np
 from nibabel.cifti2 import BrainModelAxis, LabelAxis, ScalarAxis
 
-from neuroparc.data.geometry import Grid, Mesh, Seed
+from neuroparc.data.geometry import Mesh
 from neuroparc.data.labels import Label, rgb
 from neuroparc.data.profiles import Sites
-from neuroparc.io.cifti_places import OTHER
 from neuroparc.io.images import GIFTI_STRUCTURE, gifti_structure
 
 
-def seed_sites(seed: Seed) -> Sites:
-    structure, none = seed.structure or OTHER, np.full(len(seed), -1)
-    names = np.full(len(seed), structure)
-    if isinstance(seed.space, Grid):
-        return Sites(seed.space, seed.index, none, names)
-    return Sites(None, np.full((len(seed), 3), -1), seed.index, names, {structure: len(seed.space.xyz)})
-
-
 def _image(sites: Sites, values: np.ndarray, maps: Any, intent: str) -> Any:
-    structure = np.full(len(values), OTHER) if sites.structure is None else sites.structure
+    structure = sites.structures
     order = np.lexsort((*sites.ijk.T, sites.vertex, structure, sites.vertex < 0))  # Workbench's own: i fastest
     affine, shape = (sites.grid.affine, sites.grid.shape) if sites.grid else (None, None)
-    places = BrainModelAxis(
+    models = BrainModelAxis(
         structure[order], sites.ijk[order], sites.vertex[order], affine, shape, dict(sites.surface_sizes)
     )
-    image = nib.Cifti2Image(values.reshape(len(values), -1)[order].T.astype(np.float32), (maps, places))
+    image = nib.Cifti2Image(values.reshape(len(values), -1)[order].T.astype(np.float32), (maps, models))
     image.nifti_header.set_intent(intent, name=intent)
     return image
 

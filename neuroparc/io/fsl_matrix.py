@@ -15,7 +15,7 @@ from neuroparc.data.geometry import Grid, Seed
 from neuroparc.data.profiles import Sites, Targets
 from neuroparc.data.targets import site_targets
 from neuroparc.errors import InputError
-from neuroparc.io.cifti_places import locate
+from neuroparc.io.cifti_sites import positions_of
 from neuroparc.io.files import Source, name_of, open_bytes, parsing
 from neuroparc.io.limits import LIMITS, TooLarge, require_within
 from neuroparc.io.maps import seed_masks, whole_labels
@@ -90,7 +90,7 @@ def _seed_rows(name: Path, count: int, listed: np.ndarray | None, source: Source
         expected = _offsets(tracked, seed.grid)
         actual = expected if listed is None else _offsets(listed, seed.grid)
         if len(expected) == count and np.array_equal(np.sort(actual), np.sort(expected)):
-            rows = locate(_offsets(seed.index, seed.grid), actual)
+            rows = positions_of(_offsets(seed.index, seed.grid), actual)
             if (rows >= 0).all():
                 return rows
     cause = (
@@ -151,7 +151,7 @@ def _sites(folder: Path) -> Sites:
         raise InputError(
             f"{path}: it disagrees with tract_space_coords_for_fdt_matrix2. Use both as one probtrackx2 run wrote them."
         )
-    return Sites(lookup.grid.canonical, lookup.grid.reindex(ijk, lookup.grid.canonical), np.full(len(ijk), -1))
+    return Sites.of_voxels(lookup.grid, ijk)
 
 
 def read_dot(path: Path, source: Source, seed: Seed) -> tuple[sparse.csr_array, Targets]:

@@ -19,9 +19,9 @@ from neuroparc.data.profiles import Sites
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
 from neuroparc.io.atomic import staged_file
-from neuroparc.io.cifti import open_matrix
-from neuroparc.io.cifti_places import structure_name
-from neuroparc.io.cifti_writer import label_image, scalar_image, seed_sites
+from neuroparc.io.cifti import open_cifti
+from neuroparc.io.cifti_sites import seed_among, structure_name
+from neuroparc.io.cifti_writer import label_image, scalar_image
 from neuroparc.io.files import AnyPath, Source, name_of, parsing, refuse_foreign
 from neuroparc.io.images import load_image
 from neuroparc.io.limits import TooLarge
@@ -121,15 +121,14 @@ def read_seed(source: Source, reading: Reading = PLAIN) -> Seed:
     """A mask, part of a segmentation or probability map, a list of masks, or a CIFTI ROI."""
     image, *others = map(load_image, seed_masks(source))
     if isinstance(image, nib.Cifti2Image) and not others:
-        matrix = open_matrix(image)
-        places = matrix.maps()
-        require_single(matrix.name, image.shape[1 - places.axis], "a seed")
-        values = matrix.take(places.axis, np.arange(len(places.vertex)))[:, 0]
-        keep = _chosen(values, image, reading)
+        cifti = open_cifti(image)
+        require_single(cifti.name, len(cifti.map_axis), "a seed")
+        sites, values = cifti.read_maps()
+        keep = _chosen(values[:, 0], image, reading)
         if reading.structure is not None:
-            keep &= places.structure == structure_name(reading.structure)
-        _require_mask(matrix.name, values[keep], image, reading)
-        return places.seed(keep, reading)
+            keep &= sites.structures == structure_name(reading.structure)
+        _require_mask(cifti.name, values[keep, 0], image, reading)
+        return seed_among(cifti.name, sites, keep, reading.surface)
     first = open_volume(image)
     ijk = _mask_voxels(first, reading)
     for volume in map(open_volume, others):
@@ -142,12 +141,11 @@ def read_values(source: Source, seed: Seed, *, partial: bool = False, dtype: typ
     """(n, m) values of every map in a file, as they are. With `partial`, CIFTI may cover only part of the seed."""
     image = load_image(source)
     if isinstance(image, nib.Cifti2Image):
-        matrix = open_matrix(image)
-        places = matrix.maps()
-        positions = places.find(seed)
+        cifti = open_cifti(image)
+        positions = cifti.find(cifti.site_axis, seed)
         if not (positions >= 0).any() or not partial:
-            matrix.holding(seed, PLAIN)
-        return matrix.take(places.axis, positions, dtype)
+            cifti.axis_holding(seed, PLAIN)
+        return cifti.take(cifti.site_axis, positions, dtype)
     volume = open_volume(image)
     if not isinstance(seed.space, Grid):
         raise InputError(f"{volume.name}: this is a volume, but the seed is on a surface. Give a CIFTI file.")
@@ -221,7 +219,7 @@ def image_of(seed: Seed, values: np.ndarray) -> Any:
     """(n,) or (n, m) values as a NIfTI image on the seed's own grid, or as a dscalar for a surface seed."""
     if isinstance(seed.space, Grid):
         return volume_image(seed.space, seed.index, values)
-    return scalar_image(seed_sites(seed), values)
+    return scalar_image(Sites.of_seed(seed), values)
 
 
 def require_ending(path: AnyPath, seed: Seed) -> None:
@@ -237,9 +235,9 @@ def write_map(path: AnyPath, seed: Seed, values: np.ndarray, names: Sequence[str
     name = Path(path).name.lower()
     with staged_file(path) as staged:
         if name.endswith(".dlabel.nii"):
-            label_image(seed_sites(seed), values, label_table(np.unique(values))).to_filename(staged)
+            label_image(Sites.of_seed(seed), values, label_table(np.unique(values))).to_filename(staged)
         elif name.endswith(".dscalar.nii"):
-            scalar_image(seed_sites(seed), values, names).to_filename(staged)
+            scalar_image(Sites.of_seed(seed), values, names).to_filename(staged)
         else:
             write_volume(staged, seed.grid, seed.index, values)
 

@@ -16,7 +16,7 @@ from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Profiles, Targets
 from neuroparc.data.targets import annotate, find, listing, numbered, plain_name, pool, repeated, site_targets
 from neuroparc.errors import InputError
-from neuroparc.io.cifti import Matrix, column_names, open_matrix
+from neuroparc.io.cifti import CiftiFile, column_names, open_cifti
 from neuroparc.io.files import AnyPath, Source, beside, companion, name_of, parsing, path_of, read_json, write_json
 from neuroparc.io.fsl_matrix import DOT, TEXT, first_present, read_dot, read_text_matrix
 from neuroparc.io.images import load_image
@@ -52,7 +52,7 @@ def read_profiles(
     if loaded is None and seed is not None:
         loaded = read_seed(seed, reading)
     if isinstance(image, nib.Cifti2Image):
-        scan = _described(_read_cifti(open_matrix(image), loaded, reading), image)
+        scan = _described(_read_cifti(open_cifti(image), loaded, reading), image)
     elif seed is None or loaded is None:
         raise InputError(
             f"{name_of(profiles)}: this format does not say which voxels are the seed. "
@@ -110,40 +110,36 @@ def _read_probtrackx(
     return Profiles(values, seed, targets, method=method, source=str(folder if isinstance(place, dict) else place))
 
 
-def _read_cifti(matrix: Matrix, seed: Seed | None, reading: Reading) -> Profiles:
-    if seed is not None and reading.structure is not None:
-        seed = matrix.within_structure(seed, reading.structure)
-    seed, places = matrix.own_seed(reading) if seed is None else (seed, matrix.holding(seed, reading))
-    positions, other = places.find(seed), matrix.axes[1 - places.axis]
-    if seed.structure is None:
-        seed = replace(seed, structure=places.structure_at(positions))
-    if columns := matrix.places.get(1 - places.axis):
-        targets, order = site_targets(columns.sites())
-        values = _sparse_rows(matrix, places.axis, positions)[:, order]
+def _read_cifti(cifti: CiftiFile, given: Seed | None, reading: Reading) -> Profiles:
+    seed, axis = cifti.seed(given, reading)
+    positions, other = cifti.find(axis, seed), cifti.axes[1 - axis]
+    if columns := cifti.sites.get(1 - axis):
+        targets, order = site_targets(columns)
+        values = _sparse_rows(cifti, axis, positions)[:, order]
         values.sort_indices()
-        return Profiles(values, seed, targets, source=matrix.name)
+        return Profiles(values, seed, targets, source=cifti.name)
     if isinstance(other, nib.cifti2.LabelAxis):
-        raise InputError(f"{matrix.name}: it holds labels, not connectivity. Give a dscalar, dconn, dpconn or pdconn.")
+        raise InputError(f"{cifti.name}: it holds labels, not connectivity. Give a dscalar, dconn, dpconn or pdconn.")
     names = tuple(map(plain_name, column_names(other) or ()))
     named = bool(names) and all(names) and not repeated(names)
     if len(set(names)) > 1 and not named:
         raise InputError(
-            f"{matrix.name}: its targets' names are partly empty or repeated ({listing(map(repr, repeated(names)))}). "
+            f"{cifti.name}: its targets' names are partly empty or repeated ({listing(map(repr, repeated(names)))}). "
             "Give each its own name (wb_command -set-map-names)."
         )
     targets = Targets(names) if named else numbered(len(other))
-    return Profiles(matrix.take(places.axis, positions, np.float32), seed, targets, source=matrix.name)
+    return Profiles(cifti.take(axis, positions, np.float32), seed, targets, source=cifti.name)
 
 
-def _sparse_rows(matrix: Matrix, axis: int, positions: np.ndarray) -> sparse.csr_array:
+def _sparse_rows(cifti: CiftiFile, axis: int, positions: np.ndarray) -> sparse.csr_array:
     from scipy import sparse
 
     blocks, rows, count = [], [], 0
-    for where, _, block in matrix.blocks(axis, positions):
+    for where, _, block in cifti.blocks(axis, positions):
         with np.errstate(all="ignore"):
             blocks.append(sparse.csr_array(block.astype(np.float32)))
         rows.append(where)
-        require_within(matrix.name, count := count + blocks[-1].nnz, "values in one scan")
+        require_within(cifti.name, count := count + blocks[-1].nnz, "values in one scan")
     if axis == 0:
         return sparse.hstack(blocks, format="csr")
     stacked = sparse.vstack(blocks, format="csr")

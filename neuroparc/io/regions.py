@@ -10,7 +10,7 @@ import numpy as np
 from neuroparc.data.profiles import Sites
 from neuroparc.data.targets import listing, repeated
 from neuroparc.errors import InputError
-from neuroparc.io.cifti import open_matrix
+from neuroparc.io.cifti import open_cifti
 from neuroparc.io.files import Source, beside, name_of
 from neuroparc.io.images import load_image
 from neuroparc.io.maps import whole_labels
@@ -46,11 +46,8 @@ def _from_volume(image: Any, sites: Sites) -> np.ndarray:
 
 
 def _from_cifti(image: Any, sites: Sites) -> tuple[np.ndarray, dict[int, str]]:
-    matrix = open_matrix(image)
-    places = matrix.maps()
-    maps = matrix.axes[1 - places.axis]
-    require_single(matrix.name, len(maps), "a target atlas")
+    cifti = open_cifti(image)
+    axis, maps = cifti.site_axis, cifti.map_axis
+    require_single(cifti.name, len(maps), "a target atlas")
     entries = maps.label[0] if isinstance(maps, nib.cifti2.LabelAxis) else {}
-    return matrix.take(places.axis, places.find_sites(sites, _OWNER))[:, 0], {
-        key: name for key, (name, _) in entries.items()
-    }
+    return cifti.take(axis, cifti.find(axis, sites, _OWNER))[:, 0], {key: name for key, (name, _) in entries.items()}

@@ -18,14 +18,14 @@ import numpy as np
 import neuroparc
 from neuroparc.data.geometry import Grid, Mesh, Seed
 from neuroparc.data.labels import Label, label_table
+from neuroparc.data.profiles import OTHER_STRUCTURE, Sites
 from neuroparc.data.results import Quality, Structure
 from neuroparc.data.summary import summary_text
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
 from neuroparc.io.bids import GENERATED_BY, named_in, result_stem, subject_folder
-from neuroparc.io.cifti import open_matrix
-from neuroparc.io.cifti_places import OTHER
-from neuroparc.io.cifti_writer import label_image, mesh_image, scalar_image, seed_sites
+from neuroparc.io.cifti import open_cifti
+from neuroparc.io.cifti_writer import label_image, mesh_image, scalar_image
 from neuroparc.io.files import AnyPath, parsing, read_json, write_json
 from neuroparc.io.maps import image_of, read_labels, read_seed, read_values
 from neuroparc.io.nifti_writer import write_volume
@@ -77,7 +77,7 @@ class Result:
     @property
     def labels_img(self) -> Any:
         if self.seed.on_surface:
-            return label_image(seed_sites(self.seed), self.labels, self.table)
+            return label_image(Sites.of_seed(self.seed), self.labels, self.table)
         return image_of(self.seed, self.labels)
 
     @property
@@ -230,9 +230,9 @@ def _write_maps(result: Result, path: dict[str, Path]) -> None:
         for ending, values in zip((*_VOLUMES, _MASK), maps, strict=True):
             write_volume(path[ending], seed.space, seed.index, values, "label" if ending == _VOLUMES[0] else "none")
     else:
-        mesh_image(seed.space, seed.structure or OTHER).to_filename(path[_MESH])
+        mesh_image(seed.space, seed.structure or OTHER_STRUCTURE).to_filename(path[_MESH])
     if seed.structure or seed.on_surface:
-        sites = seed_sites(seed)
+        sites = Sites.of_seed(seed)
         label_image(sites, result.labels, result.table).to_filename(path[_CIFTI[0]])
         scalar_image(sites, probabilities, [label.name for label in result.table]).to_filename(path[_CIFTI[1]])
         scalar_image(sites, uncertainty, ["uncertainty"]).to_filename(path[_CIFTI[2]])
@@ -291,7 +291,7 @@ def _load(sidecar: Path) -> Result:
         reasons, unchecked = tuple(map(str, verdict["Reasons"])), tuple(map(str, verdict["Unchecked"]))
         quality = Quality(reasons, unchecked, measures, tuple(map(str, verdict.get("Caveats", ()))))
     if path[_MESH].exists():
-        maps, (seed, _) = _CIFTI, open_matrix(path[_CIFTI[0]]).own_seed(Reading(surface=path[_MESH]))
+        maps, (seed, _) = _CIFTI, open_cifti(path[_CIFTI[0]]).seed(None, Reading(surface=path[_MESH]))
     else:
         maps, seed = _VOLUMES, replace(read_seed(path[_MASK]), structure=content.get("BrainStructure"))
     named: tuple[Label, ...] = read_label_names(path["dseg.tsv"])

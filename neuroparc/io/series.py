@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 import nibabel as nib
 import numpy as np
 
-from neuroparc.data.geometry import Grid, Seed
+from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Sites, Targets
 from neuroparc.data.targets import listing, repeated
 from neuroparc.errors import InputError
-from neuroparc.io.cifti import Matrix, column_names, open_matrix
+from neuroparc.io.cifti import CiftiFile, column_names, open_cifti
 from neuroparc.io.files import AnyPath, Source, name_of, parsing, read_text
 from neuroparc.io.images import load_image
 from neuroparc.io.maps import read_seed
@@ -29,19 +29,19 @@ from neuroparc.io.tables import column_name, read_table
 class Series:
     """A run that is not yet read, and its seed."""
 
-    file: Volume | Matrix
+    file: Volume | CiftiFile
     seed: Seed
 
     def __len__(self) -> int:
         file = self.file
-        return file.count if isinstance(file, Volume) else file.image.shape[1 - file.maps().axis]
+        return file.count if isinstance(file, Volume) else len(file.map_axis)
 
     def read(self, sites: Sites, owner: str) -> tuple[np.ndarray, np.ndarray]:
         """(n, t) values in the seed and (n_sites, t) at these sites, in one pass; zero at a site that it lacks."""
         file, seed = self.file, self.seed
-        if isinstance(file, Matrix):
-            places = file.maps()
-            values = file.take(places.axis, np.append(places.find(seed), places.find_sites(sites, owner)), np.float32)
+        if isinstance(file, CiftiFile):
+            axis = file.site_axis
+            values = file.take(axis, np.append(file.find(axis, seed), file.find(axis, sites, owner)), np.float32)
         elif sites.grid is None or sites.surface_sizes:
             raise InputError(f"{owner}: it is on a surface, but {file.name} is a volume. Give both in one format.")
         else:
@@ -54,11 +54,10 @@ class Series:
 def open_series(source: Source, seed: Source | None, reading: Reading) -> Series:
     image, mask = load_image(source), None if seed is None else read_seed(seed, reading)
     if isinstance(image, nib.Cifti2Image):
-        matrix = open_matrix(image)
-        if len(matrix.places) > 1:
-            raise InputError(f"{matrix.name}: this is a connectome, not a time series. Give it to --profiles as it is.")
-        mask, places = matrix.own_seed(reading) if mask is None else (mask, matrix.holding(mask, reading))
-        return Series(matrix, replace(mask, structure=mask.structure or places.structure_at(places.find(mask))))
+        cifti = open_cifti(image)
+        if len(cifti.sites) > 1:
+            raise InputError(f"{cifti.name}: this is a connectome, not a time series. Give it to --profiles as it is.")
+        return Series(cifti, cifti.seed(mask, reading)[0])
     volume = open_volume(image)
     if mask is None or mask.on_surface:
         raise InputError(f"{volume.name}: a volume does not say which voxels are the seed. Give a mask with --seed.")
@@ -70,11 +69,11 @@ def read_target_atlas(source: Source) -> tuple[Sites, np.ndarray, dict[int, str]
     """Every labelled voxel or vertex of an atlas, its region's value, and the names that came with the atlas."""
     image = load_image(source)
     if isinstance(image, nib.Cifti2Image):
-        sites = open_matrix(image).maps().sites()
+        sites = open_cifti(image).read_maps()[0].canonical()
     else:
         volume = open_volume(image, warn=False)
         volume.require_single("a target atlas")
-        sites = _voxel_sites(volume.grid, volume.where(lambda values: np.abs(values) > 0, "targets")[0])
+        sites = Sites.of_voxels(volume.grid, volume.where(lambda values: np.abs(values) > 0, "targets")[0])
         if not len(sites.ijk):
             raise InputError(f"{volume.name}: this atlas is zero everywhere. Check the file.")
     return sites, *read_regions(image, sites)
@@ -84,10 +83,9 @@ def read_group_maps(source: Source) -> tuple[Sites, np.ndarray, Targets]:
     """Where maps such as those of a group ICA lie, their (n_sites, m) values, and their names."""
     image, names = load_image(source), None
     if isinstance(image, nib.Cifti2Image):
-        matrix = open_matrix(image)
-        places = matrix.maps()
-        maps = np.nan_to_num(matrix.take(places.axis, np.arange(len(places.vertex)), np.float32), posinf=np.inf)
-        sites, names = places.sites(), column_names(matrix.axes[1 - places.axis])
+        cifti = open_cifti(image)
+        sites, maps = cifti.read_maps(np.float32)
+        maps, names = np.nan_to_num(maps, posinf=np.inf), column_names(cifti.map_axis)
     else:
         volume = open_volume(image)
         maps = np.nan_to_num(
@@ -95,16 +93,12 @@ def read_group_maps(source: Source) -> tuple[Sites, np.ndarray, Targets]:
         )
         (used,) = np.nonzero(maps.any(axis=1))
         ijk = np.column_stack(np.unravel_index(used, volume.grid.shape, order="F"))
-        sites, maps = _voxel_sites(volume.grid, ijk), maps[used]
+        sites, maps = Sites.of_voxels(volume.grid, ijk), maps[used]
     if not maps.any() or np.abs(maps).max() >= np.finfo(np.float32).max:
         raise InputError(f"{name_of(source)}: these maps are all zero, or hold infinite values. Check the file.")
     if not names or not all(names) or repeated(names):
         names = tuple(f"map-{number + 1}" for number in range(maps.shape[1]))
     return sites, maps, Targets(names)
-
-
-def _voxel_sites(grid: Grid, ijk: np.ndarray) -> Sites:
-    return Sites(grid.canonical, grid.reindex(ijk, grid.canonical), np.full(len(ijk), -1))
 
 
 def read_confounds(path: AnyPath, columns: Sequence[str] = ()) -> np.ndarray:

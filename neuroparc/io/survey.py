@@ -10,8 +10,8 @@ import numpy as np
 
 from neuroparc.data.geometry import Grid
 from neuroparc.data.targets import listing
-from neuroparc.io.cifti import Matrix, column_names, open_matrix
-from neuroparc.io.cifti_places import short
+from neuroparc.io.cifti import CiftiFile, column_names, open_cifti
+from neuroparc.io.cifti_sites import short
 from neuroparc.io.files import Source, collecting
 from neuroparc.io.fsl_matrix import dot_matrix, text_matrix
 from neuroparc.io.images import load_image
@@ -35,7 +35,7 @@ def survey(source: Source, problems: list[str]) -> dict[str, str]:
         return {"Format": f"probtrackx2 {place.name}", "Size": f"{rows} seed voxels by {columns} targets"}
     image = load_image(source)
     if isinstance(image, nib.Cifti2Image):
-        return _matrix(open_matrix(image))
+        return _cifti(open_cifti(image))
     volume = open_volume(image)
     volume.take(_FIRST_VOXEL)
     return {"Format": f"{volume.count} volume(s) of {image.dataobj.dtype.name}", "Grid": grid_text(volume.grid)}
@@ -59,15 +59,15 @@ def _target_volumes(files: dict[str, list[Path]], problems: list[str]) -> dict[s
     return facts | {"Grid": grid_text(usual)}
 
 
-def _matrix(matrix: Matrix) -> dict[str, str]:
+def _cifti(cifti: CiftiFile) -> dict[str, str]:
     facts = {"Format": "CIFTI-2"}
-    for number, axis in enumerate(matrix.axes):
-        if places := matrix.places.get(number):
-            sizes = Counter(places.structure.tolist())
+    for number, axis in enumerate(cifti.axes):
+        if sites := cifti.sites.get(number):
+            sizes = Counter(sites.structures.tolist())
             kind, items = "voxels or vertices", [f"{short(name)} ({size})" for name, size in sizes.items()]
             facts[f"Axis {number}"] = f"{len(axis)} {kind}: {', '.join(items)}"
-            if places.grid is not None:
-                facts[f"Grid of axis {number}"] = grid_text(places.grid)
+            if sites.grid is not None:
+                facts[f"Grid of axis {number}"] = grid_text(sites.grid)
         else:
             kind = "parcels" if isinstance(axis, nib.cifti2.ParcelsAxis) else "maps"
             facts[f"Axis {number}"] = f"{len(axis)} {kind}: {listing(column_names(axis) or ['no names'])}"
