@@ -1,15 +1,18 @@
-"""The cohort table: one row for each seed, keyed by subject and side."""
+"""The cohort table: one row for each seed, keyed by subject, session and side."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from nibabel.filebasedimages import FileBasedImage
 
 from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Scan, Subject, Targets
@@ -23,6 +26,8 @@ from neuroparc.io.reading import PLAIN, Reading
 from neuroparc.io.tables import Record, read_table, read_targets
 
 _COLUMNS = {"high": "hq", "low": "lq"}
+_OTHER_NAMES = {"dwi": "lq_dwi", "session_id": "session", "ses": "session"}
+_SUGGESTS = {"low": "lq", "high": "hq", "profiles": "lq", "mask": "seed"}  # a word in a header, and the likely column
 
 
 class Inputs(NamedTuple):
@@ -51,6 +56,22 @@ class Row:
     lq_atlas: Path | None = None
     surface: Path | None = None  # these two override the options of the same names
     target_atlas: Path | None = None
+    hq_dwi: Path | None = None
+    lq_dwi: Path | None = None
+    tractogram: Path | None = None
+    segmentation: Path | None = None
+    transform: Path | None = None  # from the result's space to a template's
+    session: str | None = None
+    seed_value: tuple[int, ...] | None = None  # overrides --seed-value and --seed-threshold
+
+    @property
+    def name(self) -> str:
+        """What messages call the row."""
+        return f"{self.subject}, session {self.session}" if self.session else self.subject
+
+    def cells(self) -> dict[str, Any]:
+        """The row as a table holds it."""
+        return vars(self) | {"seed_value": self.seed_value and " ".join(map(str, self.seed_value))}
 
     def inputs(self, quality: str) -> Inputs:
         """The files of the "high" or the "low" quality scan."""
@@ -59,55 +80,138 @@ class Row:
         return Inputs(getattr(self, column), *shared)
 
     def reading(self, reading: Reading = PLAIN) -> Reading:
-        """The settings, with this row's own surface and target atlas."""
+        """The settings, with this row's own surface, target atlas and seed value."""
+        if self.seed_value:
+            reading = replace(reading, seed_value=self.seed_value, seed_threshold=None)
         return replace(
             reading, surface=self.surface or reading.surface, target_atlas=self.target_atlas or reading.target_atlas
         )
 
 
-_PATH_COLUMNS = [field.name for field in fields(Row)][2:]
+Cohort: TypeAlias = AnyPath | Iterable[Mapping[str, Any] | Row]  # a table's path, or its rows
+
+_ALL_COLUMNS = [field.name for field in fields(Row)]
+_PATH_COLUMNS = [column for column in _ALL_COLUMNS if column not in ("subject", "side", "session", "seed_value")]
+
+
+def cohort_name(cohort: Cohort) -> str:
+    """What messages call a cohort."""
+    return str(cohort) if isinstance(cohort, str | os.PathLike) else "The cohort"
+
+
+def _column(header: str) -> str:
+    """The column that a header stands for: seed_hq is hq_seed."""
+    turned = "_".join(reversed(header.split("_")))
+    return turned if turned in _ALL_COLUMNS else _OTHER_NAMES.get(header, header)
+
+
+def _records(cohort: Cohort) -> Iterator[tuple[Record, dict[str, Any]]]:
+    """Each row as text, and those of its cells that are images in memory."""
+    if isinstance(cohort, str | os.PathLike):
+        yield from ((record, {}) for record in read_table(cohort, required=("subject",)))
+        return
+    for number, given in enumerate(cohort, 1):
+        if not isinstance(cells := given.cells() if isinstance(given, Row) else given, Mapping):
+            raise InputError(f"Row {number} of the cohort is not a dict. Give a table's path, or a list of dicts.")
+        record, images = Record(), {}
+        record.where = f"The cohort, row {number}"
+        for key, value in cells.items():
+            header = re.sub(r"[\s_-]+", "_", str(key).strip().casefold())
+            if isinstance(value, FileBasedImage):
+                images[_column(header)] = value
+            text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+            record[header] = "" if value is None else text
+        record.setdefault("subject", record.pop("participant_id", str(number)))
+        yield record, images
+
+
+def _require_known_columns(cohort: Cohort, records: list[Record]) -> None:
+    """Refuse a header that was probably meant for a column that the table lacks. Others, such as age, are ignored."""
+    headers = {header for record in records for header in record}
+    present = set(map(_column, headers))
+    for header in sorted(header for header in headers if _column(header) not in _ALL_COLUMNS):
+        words = [_SUGGESTS.get(word, word) for word in header.split("_")]
+        alike = get_close_matches(header, _ALL_COLUMNS, 1, 0.8) + [word for word in words if word in _PATH_COLUMNS]
+        if not alike or alike[0] in present:
+            continue
+        cells = filter(None, (record.optional(header) for record in records))
+        if alike[0] not in _PATH_COLUMNS or any(_is_path(cell, _folder(cohort)) for cell in cells):
+            raise InputError(
+                f"{cohort_name(cohort)}: the column {header} is unknown, but looks like {alike[0]}. "
+                f"Rename it to {alike[0]}, or remove it."
+            )
+
+
+def _is_path(cell: str, folder: Path) -> bool:
+    return bool(re.search(r"[/\\].*[A-Za-z]|[A-Za-z].*[/\\]|\.[a-z]{2,3}$", cell)) or os.path.exists(folder / cell)
+
+
+def _folder(cohort: Cohort) -> Path:
+    """Where a cohort's relative paths start."""
+    return Path(cohort).absolute().parent if isinstance(cohort, str | os.PathLike) else Path.cwd()
 
 
 def _row(record: Record, folder: Path) -> Row:
     if not record["subject"]:
         raise InputError(f"{record.where}: the subject is empty. Name it, or remove the row.")
-    side = record.optional("side").casefold()
+    cells: dict[str, str] = {}
+    for header in filter(record.optional, record):
+        if cells.setdefault(column := _column(header), record[header]) != record[header]:
+            raise InputError(f"{record.where}: two columns give its {column}, and they differ. Keep one of them.")
+    side = cells.get("side", "").casefold()
     if side and side not in SPELLINGS:
         raise InputError(f"{record.where}: the side is {record['side']!r}. Write left or right, or leave it empty.")
-    paths = {}
-    for column in _PATH_COLUMNS:
-        text = record.optional(column) or record.optional("_".join(reversed(column.split("_"))))  # seed_hq as hq_seed
-        paths[column] = folder / os.path.expanduser(text.replace("\\", "/")) if text else None
-    return Row(record["subject"], SPELLINGS.get(side), **paths)
+    values = re.sub(r"[.,]0\b", "", cells.get("seed_value", ""))  # a spreadsheet's 10.0
+    if values and not re.fullmatch(r"\d{1,9}([ ,;+]+\d{1,9})*", values):
+        raise InputError(f"{record.where}: the seed_value is {values!r}. Write whole numbers, with spaces between.")
+    paths = {
+        column: folder / os.path.expanduser(text.replace("\\", "/"))
+        for column, text in cells.items()
+        if column in _PATH_COLUMNS
+    }
+    seed_value = tuple(map(int, re.findall(r"\d+", values))) or None
+    return Row(record["subject"], SPELLINGS.get(side), session=cells.get("session"), seed_value=seed_value, **paths)
 
 
-def parse_cohort(path: AnyPath) -> tuple[list[Row], list[str]]:
-    """The usable rows, and what is wrong with the others."""
+def parse_cohort(cohort: Cohort) -> tuple[list[Row], list[str]]:
+    """The usable rows of a table or a list of dicts, and what is wrong with the others."""
     rows: list[Row] = []
     problems: list[str] = []
-    seen: dict[str, dict[Side | None, str]] = {}
-    for record in read_table(path, required=("subject",)):
+    seen: dict[tuple[str, str], dict[Side | None, str]] = {}
+    if not (records := list(_records(cohort))):
+        raise InputError("The cohort has no rows. Give a table's path, or a list of dicts.")
+    _require_known_columns(cohort, [record for record, _ in records])
+    folder = _folder(cohort)
+    for record, images in records:
         with collecting(problems):
-            row = _row(record, Path(path).absolute().parent)
+            row = replace(_row(record, folder), **{name: images[name] for name in images.keys() & _PATH_COLUMNS})
             # Results go to sub-<subject>, and some file systems ignore letter case.
-            sides = seen.setdefault(row.subject.casefold().removeprefix("sub-"), {})
+            visit = row.subject.casefold().removeprefix("sub-"), (row.session or "").casefold().removeprefix("ses-")
+            sides = seen.setdefault(visit, {})
             if clash := next((line for side, line in sides.items() if not side or row.side in (side, None)), None):
                 raise InputError(
-                    f"{record.where}: subject {row.subject} already has a row for this side, on {clash}. "
-                    "Remove one, or tell them apart as left and right in a side column."
+                    f"{record.where}: subject {row.name} already has a row for this side, on {clash}. "
+                    "Remove one, or tell them apart in a side or a session column."
                 )
             sides[row.side] = record.where.rpartition(", ")[2]
             rows.append(row)
     return rows, problems
 
 
-def read_cohort(path: AnyPath, side: str | None = None) -> list[Row]:
-    """Every row; or, given a side, those that are not of the other one."""
+def read_cohort(cohort: Cohort, side: str | None = None) -> list[Row]:
+    """Every row of a table or a list of dicts; or, given a side, those that are not of the other one."""
     require_side(side)
-    rows, problems = parse_cohort(path)
+    rows, problems = parse_cohort(cohort)
     refuse(problems)
+    return rows_of_side(cohort, rows, side)
+
+
+def rows_of_side(cohort: Cohort, rows: list[Row], side: str | None) -> list[Row]:
+    """The rows that are not of the other side, of which there must be some."""
     if not (chosen := [row for row in rows if side is None or row.side in (side, None)]):
-        raise InputError(f"{path}: it has no row for the {side} side. Check its side column, the model and --side.")
+        raise InputError(
+            f"{cohort_name(cohort)}: it has no row for the {side} side. Check its side column, the model and --side."
+        )
     return chosen
 
 

@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 from neuroparc.errors import InputError
 from neuroparc.io.cohort import Row, read_cohort, read_subject
+from neuroparc.io.reading import Reading
 
 from .formats import Sample, Storage, save
 
@@ -63,3 +64,34 @@ def test_each_quality_may_have_its_own_grid(sample, tmp_path):
     assert (subject.high.labels.sum(), subject.low.labels.sum()) == (sample.mask.sum(), coarse.mask.sum())
     with pytest.raises(InputError, match=r"its grid.*lq_labels"):
         read_subject(Row("a", seed=seed, labels=seed, hq=hq, lq=lq, lq_seed=lq_seed))
+
+
+def test_a_person_may_have_a_row_for_each_session(cohort, tmp_path):
+    rows = cohort("subject,session_id,dwi,seed value\na,1,x.nii,10.0\na,ses-2,y.nii,10 49\n")
+    assert rows[0] == Row("a", session="1", lq_dwi=tmp_path / "x.nii", seed_value=(10,))
+    assert rows[1].reading(Reading(seed_threshold=0.5)) == Reading(seed_value=(10, 49))
+    assert read_cohort(rows) == rows
+    with pytest.raises(InputError, match="session ses-2 already has a row"):
+        cohort("subject,session\na,2\na,ses-2\n")
+    with pytest.raises(InputError, match="seed_value is 'thalamus'"):
+        cohort("subject,seed_value\na,thalamus\n")
+
+
+def test_dicts_give_the_rows_that_a_table_does(cohort, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    given = [{"subject": 7, "side": "L", "lq": Path("a.nii"), "hq": None, "atlas": np.nan, "seed_value": [10, 49]}]
+    assert read_cohort(iter(given)) == cohort("subject,side,lq,seed_value\n7,left,a.nii,10 49\n")
+
+
+@pytest.mark.parametrize(
+    ("header", "meant"), [("lq scan", "lq"), ("lables", "labels"), ("Low", "lq"), ("sesion", "session")]
+)
+def test_a_misspelt_column_is_refused(cohort, header, meant):
+    with pytest.raises(InputError, match=f"looks like {meant}"):
+        cohort(f"subject,hq,{header}\na,h.nii,x.nii.gz\n")
+    with pytest.raises(InputError, match=f"looks like {meant}"):
+        read_cohort([{"subject": "a", header: "x.nii.gz"}])
+
+
+def test_a_studys_own_columns_are_ignored(cohort):
+    assert cohort("subject,site,speed,lq_motion,hq date,t1\na,X,1.5,0.2,01/02/2024,t1.nii\n") == [Row("a")]
