@@ -1,0 +1,1 @@
+"""From diffusion images to streamline counts: registration, fibre orientations and tracking."""

@@ -1,0 +1,169 @@
+"""The seeds and targets of a segmentation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuroparc.connectivity.diffusion.counting import STEP_MM, Rules
+from neuroparc.connectivity.diffusion.images import apply
+from neuroparc.data.geometry import Grid, Seed
+from neuroparc.data.profiles import Targets
+from neuroparc.data.sides import OTHER_SIDE, Side
+from neuroparc.data.targets import listing
+from neuroparc.errors import InputError
+from neuroparc.io.freesurfer import Region, Segmentation, regions
+from neuroparc.io.limits import require_within
+
+SIDES: tuple[Side, Side] = ("left", "right")
+# How far a streamline may run in each tissue, all told.
+_REACH_MM = {"outside": 3.0, "fluid": 1000.0, "cortex": 1000.0, "cerebellum": 1.0}
+_MIN_SEED_VOXELS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What to track on one side."""
+
+    seed: Seed
+    targets: Targets
+    rules: Rules
+
+
+def cortical_atlas(segmentation: Segmentation) -> str:
+    """desikan, dkt or destrieux. DKT is Desikan's list less three regions a side."""
+    found = [region.atlas for region in segmentation.regions]
+    if found.count("destrieux") > found.count("dkt"):
+        return "destrieux"
+    return "desikan" if "desikan" in found else "dkt"
+
+
+def _centre(segmentation: Segmentation, **wanted: str) -> np.ndarray | None:
+    """The centroid of the regions that have these values in the table."""
+    return segmentation.centre(
+        [all(getattr(region, column) == value for column, value in wanted.items()) for region in segmentation.regions]
+    )
+
+
+def midplane(segmentation: Segmentation) -> tuple[np.ndarray, np.ndarray]:
+    """A point between the hemispheres, and the unit vector to the right. Refuses all but a whole, unmirrored brain."""
+    name = segmentation.name
+    zones = sorted({region.zone for region in regions().values()} - {""})
+    centres = {(side, zone): _centre(segmentation, side=side, zone=zone) for side in SIDES for zone in zones}
+    found = {key: centre for key, centre in centres.items() if centre is not None}
+    if absent := [" ".join(key) for key in centres if key not in found]:
+        what = f"no {listing(absent)} cortex" if found else "none of FreeSurfer's cortical regions"
+        raise InputError(
+            f"{name}: it has {what}. Give a whole brain with Desikan, DKT or Destrieux codes, such as "
+            "aparc+aseg.mgz from recon-all, FastSurfer or SynthSeg --parc."
+        )
+    left, right = (np.mean([found[side, zone] for zone in zones], axis=0) for side in SIDES)
+    forward = sum(found[side, "prefrontal"] - found[side, "occipital"] for side in SIDES)
+    upward = sum(found[side, "motor"] - found[side, "temporal"] for side in SIDES)
+    across = np.cross(forward, upward)
+    width, length = np.linalg.norm(right - left), np.linalg.norm(forward) / 2
+    if not (20 < width < 150 and 40 < length < 220) or abs((right - left) @ across) < 0.8 * width * np.linalg.norm(
+        across
+    ):
+        raise InputError(
+            f"{name}: read as FreeSurfer's codes, its labels do not have the size and layout of a human brain. "
+            "Give a segmentation such as aparc+aseg.mgz, and check the voxel size in its header."
+        )
+    if (right - left) @ across < 0:
+        raise InputError(
+            f"{name}: it is mirrored, with the left hemisphere's labels on the right. Give the file as the "
+            "segmentation program wrote it; an axis was flipped without its header, or the sides' codes were exchanged."
+        )
+    return (left + right) / 2, (right - left) / width
+
+
+def _seed(segmentation: Segmentation, inside: np.ndarray, voxel_size: float) -> Seed | None:
+    """The voxels of `voxel_size` mm that these (n, 3) voxels of the segmentation fill by half or more."""
+    first = np.floor((inside.min(axis=0) - segmentation.anchor) / voxel_size) - 2
+    shape = (np.ceil((inside.max(axis=0) - segmentation.anchor) / voxel_size) + 3 - first).astype(int)
+    require_within(segmentation.name, int(len(inside) / voxel_size**3), "seed voxels")
+    origin, low = segmentation.anchor + first * voxel_size, inside.min(axis=0)
+    filled = np.zeros(np.ptp(inside, axis=0) + 1)
+    filled[tuple((inside - low).T)] = 1
+    for axis in range(3):  # each pass takes the first axis to the seed's grid, and moves it to the end
+        distance = (low[axis] + np.arange(len(filled)))[:, None] - (origin[axis] + voxel_size * np.arange(shape[axis]))
+        overlap = np.minimum(distance + 0.5, voxel_size / 2) - np.maximum(distance - 0.5, -voxel_size / 2)
+        filled = np.tensordot(filled, overlap.clip(0) / voxel_size, (0, 0))
+    to_fine = np.diag([voxel_size] * 3 + [1.0])
+    to_fine[:3, 3] = origin
+    grid = Grid(tuple(shape.tolist()), segmentation.grid.affine @ to_fine, segmentation.grid.code)
+    mask = filled > 0.4999
+    return Seed.of_mask(grid, mask) if mask.sum() >= _MIN_SEED_VOXELS else None
+
+
+def _targets(segmentation: Segmentation, side: Side, seed_codes: Sequence[int]) -> list[Region]:
+    atlas = cortical_atlas(segmentation)
+    atlases = {"aseg", atlas, "dkt" if atlas == "desikan" else atlas}
+    return [
+        region
+        for region in regions().values()
+        if region.atlas in atlases and region.index not in seed_codes
+        if region.side != OTHER_SIDE[side] or region.group.endswith("cerebellum")
+    ]
+
+
+def _plan(segmentation: Segmentation, side: Side, seed: Seed, in_seed: np.ndarray) -> Plan:
+    present = segmentation.regions
+    targets = _targets(segmentation, side, [region.index for region, own in zip(present, in_seed, strict=True) if own])
+    column = {region.index: number for number, region in enumerate(targets)}
+    groups = list(dict.fromkeys(region.group for region in targets))
+
+    def allowance(region: Region) -> float:
+        # The way to the other side's cerebellum leads through its half of the midbrain, but not through its cerebrum.
+        if region.side == OTHER_SIDE[side] and region.tissue not in ("stem", "fluid"):
+            return 1.0
+        return STEP_MM / _REACH_MM.get(region.tissue, np.inf)
+
+    rules = Rules(
+        np.array([column.get(region.index, -1) for region in present]),
+        np.array([groups.index(region.group) if region.index in column else 0 for region in present]),
+        np.where(in_seed, 0, [allowance(region) for region in present]),
+    )
+
+    def centre(region: Region) -> np.ndarray:
+        """A region that is absent is placed at its group, or else at the seed."""
+        places = (_centre(segmentation, name=region.name), _centre(segmentation, group=region.group))
+        return next((place for place in places if place is not None), seed.xyz.mean(axis=0))
+
+    names, zones = tuple(region.name for region in targets), tuple(region.zone for region in targets)
+    return Plan(seed, Targets(names, ordered=True, zones=zones, xyz=np.array(list(map(centre, targets)))), rules)
+
+
+def plans(segmentation: Segmentation, values: Sequence[int], voxel_size: float) -> dict[Side, Plan]:
+    """A plan for each side on which these codes lie. A structure on the midline is divided between the two."""
+    middle, rightward = midplane(segmentation)
+    wholes = np.array([region.index for region in segmentation.regions])
+    if absent := [value for value in values if value <= 0 or value not in (*wholes, *segmentation.codes)]:
+        named = [f"{value} ({regions()[value].name})" if value in regions() else value for value in absent]
+        raise InputError(
+            f"{segmentation.name}: it has no label {listing(named)}. Choose a seed that it has with --seed-value."
+        )
+    in_seed = np.isin(wholes, values) | np.isin(segmentation.codes, values)
+    ijk = np.column_stack(np.unravel_index(np.flatnonzero(in_seed[segmentation.labels]), segmentation.labels.shape))
+    labels = segmentation.labels[tuple(ijk.T)]
+    on_right = (apply(segmentation.grid.affine, ijk) - middle) @ rightward > 0
+    for label in np.flatnonzero(in_seed):
+        region, share = segmentation.regions[label], on_right[labels == label].mean()
+        if region.side and (share < 0.2 if region.side == "right" else share > 0.8):
+            raise InputError(
+                f"{segmentation.name}: its {region.name} lies in the other hemisphere. Check how its labels were merged."
+            )
+        if region.side or not 0.2 < share < 0.8:
+            on_right[labels == label] = region.side == "right" if region.side else share > 0.5
+    found = {}
+    for side, chosen in zip(SIDES, (~on_right, on_right), strict=True):
+        if chosen.any():
+            if (seed := _seed(segmentation, ijk[chosen], voxel_size)) is None:
+                raise InputError(
+                    f"{segmentation.name}: the {side} seed fills fewer than {_MIN_SEED_VOXELS} voxels of "
+                    f"{voxel_size:g} mm. Check the segmentation, or give a smaller --voxel-size."
+                )
+            found[side] = _plan(segmentation, side, seed, np.isin(np.arange(len(in_seed)), labels[chosen]))
+    return found

@@ -1,0 +1,90 @@
+"""The steps from a diffusion scan to each seed's streamline counts."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from neuroparc.connectivity.diffusion import fibres
+from neuroparc.connectivity.diffusion.axes import best_correction
+from neuroparc.connectivity.diffusion.counting import Field, Tracker
+from neuroparc.connectivity.diffusion.images import Summary, apply, in_view, sample, summarise
+from neuroparc.connectivity.diffusion.regions import plans
+from neuroparc.connectivity.diffusion.registration import NEAR_TURNS, Registration
+from neuroparc.connectivity.diffusion.signal import VOXEL_MM, Signal, read_signal
+from neuroparc.data.geometry import Grid
+from neuroparc.data.profiles import Profiles
+from neuroparc.data.sides import Side
+from neuroparc.errors import InputError
+from neuroparc.io.freesurfer import Segmentation
+from neuroparc.io.gradients import DiffusionScan
+
+# Raise the number with any change that shifts the counts, so that models refuse the profiles of another version.
+METHOD = "neuroparc-track-1"
+CAVEAT = "Motion and distortion. Tracking corrects no motion or distortion in the diffusion scan."
+ORDER = 4
+_RESPONSE_VOXELS = 1000
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Tracking:
+    """What `track` makes of one scan. Everything is in the segmentation's world space."""
+
+    profiles: dict[Side, Profiles]  # for each side that has a seed
+    anatomy: np.ndarray  # the scan's mean b = 0 image, on `anatomy_grid`
+    anatomy_grid: Grid
+    transform: np.ndarray  # (4, 4) rigid, from a point in the segmentation to the same point in the scan, in RAS mm
+    fit: float  # the share of the scan's contrast that the segmentation's tissues explain
+
+
+def _orientations(scan: DiffusionScan, signal: Signal, tensors: np.ndarray, segmentation: Segmentation) -> Field:
+    (white,) = np.nonzero(signal.tissue == "white")
+    chosen, directions = fibres.single_fibres(tensors[white], _RESPONSE_VOXELS, _RESPONSE_VOXELS)
+    matrix = fibres.convolution(signal.values[white[chosen]], directions, signal.vectors, scan.shells, ORDER)
+    rows = np.zeros(signal.mask.shape, np.int32)
+    rows[signal.mask] = np.arange(1, len(tensors) + 1)
+    return Field(rows, VOXEL_MM, fibres.deconvolve(signal.values, matrix, ORDER), ORDER, segmentation.labels)
+
+
+def _anatomy(summary: Summary, segmentation: Segmentation, transform: np.ndarray) -> tuple[np.ndarray, Grid]:
+    shape = segmentation.labels[::2, ::2, ::2].shape
+    grid = Grid(shape, segmentation.grid.affine @ np.diag([2, 2, 2, 1]), segmentation.grid.code)
+    ijk = apply(np.linalg.inv(summary.grid.affine) @ transform @ grid.affine, np.indices(shape).reshape(3, -1).T)
+    return (sample(summary.b0, ijk) * in_view(summary.grid.shape, ijk)).reshape(shape), grid
+
+
+def track_scan(
+    scan: DiffusionScan,
+    segmentation: Segmentation,
+    seed_values: tuple[int, ...],
+    *,
+    aligned: bool,
+    streamlines: int,
+    voxel_size: float,
+) -> Tracking:
+    """Register, fit fibre orientations and count streamlines. `neuroparc.track` describes the arguments."""
+    with threadpool_limits(1):  # our own threads use the cores, and sums must not depend on their number
+        sides = plans(segmentation, seed_values, voxel_size)
+        summary = summarise(scan)
+        _log.info("Placing the segmentation in the scan")
+        registration = Registration(summary, segmentation)
+        fit = registration.score(np.eye(4)) if aligned else registration.search(NEAR_TURNS)
+        _log.info("Fitting fibre orientations")
+        signal = read_signal(scan, segmentation, fit.transform)
+        tensors = fibres.anisotropy(signal.values, signal.vectors, scan.bvals[scan.weighted], scan.shells)
+        correction, gain = best_correction(signal, tensors, scan.table_axes)
+        if gain > 4:
+            raise InputError(f"{scan.table_name}: its axes are wrong. To correct it, {correction}.")
+        tracker, profiles = Tracker(_orientations(scan, signal, tensors, segmentation)), {}
+        for side, plan in sides.items():
+            _log.info(f"Tracking {streamlines * len(plan.seed):,} streamlines from the {side} seed")
+            centres = apply(np.linalg.inv(segmentation.grid.affine), plan.seed.xyz)
+            counts = tracker.count(centres, voxel_size, streamlines, plan.rules, len(plan.targets))
+            profiles[side] = Profiles(
+                counts.astype(np.float32), plan.seed, plan.targets, method=METHOD, source=scan.name, caveats=(CAVEAT,)
+            )
+        return Tracking(profiles, *_anatomy(summary, segmentation, fit.transform), fit.transform, fit.explained)
