@@ -20,7 +20,7 @@ from neuroparc.io.files import Source, name_of
 from neuroparc.io.images import read_mesh
 from neuroparc.io.maps import read_seed
 from neuroparc.io.reading import PLAIN
-from neuroparc.io.series import read_target_atlas
+from neuroparc.io.regions import read_target_atlas
 from neuroparc.numerics import coactivation, kernels, target_graph
 from neuroparc.numerics import graph as lattice
 from neuroparc.numerics.graph_edges import from_adjacency, from_networkx, graph_of_pairs, to_networkx

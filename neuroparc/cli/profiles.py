@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from neuroparc.cli.options import PATH, reading_options, seed_option
+from neuroparc.cli.options import PATH, overwrite_option, reading_options, seed_option
 
 _METHODS = ["passage", "start", "endpoint", "correlation", "dual-regression", "sparse", "spatial-sparse"]
 
@@ -13,7 +13,10 @@ _METHODS = ["passage", "start", "endpoint", "correlation", "dual-regression", "s
 @click.option("-o", "--output", type=PATH, required=True, metavar="FILE", help="A .nii.gz or .dscalar.nii to write.")
 @seed_option
 @click.option(
-    "--target-names", type=PATH, metavar="TABLE", help="index and name of the regions to use, or of the maps."
+    "--target-names",
+    type=PATH,
+    metavar="TABLE",
+    help="index and name of the regions to use, or of the maps; or desikan or destrieux.",
 )
 @click.option("--maps", type=PATH, metavar="IMG", help="Group maps, for dual regression on a time series.")
 @click.option(
@@ -29,6 +32,7 @@ _METHODS = ["passage", "start", "endpoint", "correlation", "dual-regression", "s
 @click.option("--low-pass", type=float, metavar="HZ", help="Remove faster changes.")
 @click.option("--tr", type=float, metavar="SECONDS", help="The repetition time, which the filters need.")
 @reading_options
+@overwrite_option
 def command(source: Path, output: Path, **options: Any) -> None:
     """Make profiles from a tractogram or an fMRI run.
 

@@ -15,7 +15,7 @@ from neuroparc.errors import InputError, InputWarning
 from neuroparc.io.cifti_sites import short
 from neuroparc.io.files import Source, name_of
 from neuroparc.io.images import gifti_structure, read_gifti
-from neuroparc.io.series import read_target_atlas
+from neuroparc.io.regions import read_target_atlas
 from neuroparc.method.features import Features
 from neuroparc.numerics.graph import Graph
 from neuroparc.numerics.lattice import spaced_sample

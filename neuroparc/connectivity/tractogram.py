@@ -30,7 +30,7 @@ _SPACE = "Check that the tractogram, the seed and the atlas are in the same spac
 
 class Counts(NamedTuple):
     values: np.ndarray  # (n_voxels, n_targets)
-    tips: np.ndarray  # (2, n, 3) the first and last points of an even sample of all the streamlines
+    tips: np.ndarray  # (2, n, 3) the first and last points of a random sample of all the streamlines
 
 
 def count_streamlines(
@@ -58,12 +58,13 @@ def count_streamlines(
             return counters[method](block, own, voxels, atlas)
 
     counts, total, met, arrived = np.zeros((voxels.count, atlas.count)), 0, 0, 0
-    tips, stride = np.empty((2, 0, 3), np.float32), 1
+    tips, lots, rng = np.empty((2, 0, 3), np.float32), np.empty(0), np.random.default_rng(0)
     for block, found in _in_order(tally, read_blocks(path)):
         np.add.at(counts.ravel(), found.voxels.astype(np.int64) * atlas.count + found.targets, found.counts)
-        tips = np.hstack([tips, block.tips[:, -total % stride :: stride]])
-        while tips.shape[1] > _SAMPLE:
-            tips, stride = tips[:, ::2], 2 * stride
+        tips, lots = np.hstack([tips, block.tips]), np.append(lots, rng.random(len(block.ends)))
+        if len(lots) > 2 * _SAMPLE:
+            drawn = np.argpartition(lots, _SAMPLE)[:_SAMPLE]
+            tips, lots = tips[:, drawn], lots[drawn]
         total, met, arrived = total + len(block.ends), met + found.met, arrived + found.arrived
     if factors is not None and len(factors) > total:
         raise _mismatch(weights, path, "more")
@@ -71,6 +72,7 @@ def count_streamlines(
         raise InputError(f"{path}: none of its {total:,} streamlines {_VERBS[method]} the seed. {_SPACE}")
     if not counts.any():
         raise InputError(f"{path}: {met:,} streamlines met the seed, but none that counts reaches a target. {_SPACE}")
+    tips = tips[:, np.argsort(lots)[:_SAMPLE]]
     tips = tips[:, (np.abs(tips) < _FAR_MM).all(axis=(0, 2))]
     if method == "start":
         _require_one_way(path, voxels.at(tips[0]) >= 0, voxels.at(tips[1]) >= 0)

@@ -18,7 +18,6 @@ from neuroparc.data.labels import MAX_LABEL, label_table
 from neuroparc.data.profiles import Sites
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
-from neuroparc.io.atomic import staged_file
 from neuroparc.io.cifti import open_cifti
 from neuroparc.io.cifti_sites import seed_among, structure_name
 from neuroparc.io.cifti_writer import label_image, scalar_image
@@ -232,22 +231,19 @@ def require_ending(path: AnyPath, seed: Seed) -> None:
 def write_map(path: AnyPath, seed: Seed, values: np.ndarray, names: Sequence[str] = ()) -> None:
     """Save (n,) or (n, m) values as the path's ending says: .nii.gz, .nii, .dscalar.nii or .dlabel.nii."""
     require_ending(path, seed)
-    name = Path(path).name.lower()
-    with staged_file(path) as staged:
-        if name.endswith(".dlabel.nii"):
-            label_image(Sites.of_seed(seed), values, label_table(np.unique(values))).to_filename(staged)
-        elif name.endswith(".dscalar.nii"):
-            scalar_image(Sites.of_seed(seed), values, names).to_filename(staged)
-        else:
-            write_volume(staged, seed.grid, seed.index, values)
+    path, name = Path(path), Path(path).name.lower()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if name.endswith(".dlabel.nii"):
+        label_image(Sites.of_seed(seed), values, label_table(np.unique(values))).to_filename(path)
+    elif name.endswith(".dscalar.nii"):
+        scalar_image(Sites.of_seed(seed), values, names).to_filename(path)
+    else:
+        write_volume(path, seed.grid, seed.index, values)
 
 
-def write_site_maps(stem: AnyPath, sites: Sites, values: np.ndarray, names: Sequence[str]) -> Path:
+def write_site_maps(stem: AnyPath, sites: Sites, values: np.ndarray, names: Sequence[str]) -> None:
     """Save (n_targets, m) values where dense columns lie: `stem.dscalar.nii` for CIFTI sites, else `stem.nii.gz`."""
-    path = Path(f"{stem}.nii.gz" if sites.structure is None else f"{stem}.dscalar.nii")
-    with staged_file(path) as staged:
-        if sites.structure is None and sites.grid is not None:
-            write_volume(staged, sites.grid, sites.ijk, values)
-        else:
-            scalar_image(sites, values, names).to_filename(staged)
-    return path
+    if sites.structure is None and sites.grid is not None:
+        write_volume(Path(f"{stem}.nii.gz"), sites.grid, sites.ijk, values)
+    else:
+        scalar_image(sites, values, names).to_filename(f"{stem}.dscalar.nii")

@@ -74,6 +74,16 @@ class Volume:
         ijk = np.unravel_index(np.concatenate(offsets), self.grid.shape, order="F")
         return np.column_stack(ijk), np.concatenate(values)
 
+    def volumes(self) -> Iterator[np.ndarray]:
+        """Each volume's real values in the shape of the grid, one at a time."""
+        with parsing(self.name, "an image"):
+            pieces = []
+            for _, start, piece in self._pieces():
+                pieces.append(np.array(self._scaled(piece)))
+                if start + len(piece) == math.prod(self.grid.shape):
+                    yield np.concatenate(pieces).reshape(self.grid.shape, order="F")
+                    pieces = []
+
     def _scaled(self, stored: np.ndarray) -> np.ndarray:
         data = self.image.dataobj
         if data_scaling(self.image) == (1, 0):

@@ -21,7 +21,6 @@ from neuroparc.io.images import load_image
 from neuroparc.io.maps import read_seed
 from neuroparc.io.nifti import Volume, open_volume
 from neuroparc.io.reading import Reading
-from neuroparc.io.regions import read_regions
 from neuroparc.io.tables import column_name, read_table
 
 
@@ -63,20 +62,6 @@ def open_series(source: Source, seed: Source | None, reading: Reading) -> Series
         raise InputError(f"{volume.name}: a volume does not say which voxels are the seed. Give a mask with --seed.")
     volume.require_grid(mask.grid)
     return Series(volume, mask)
-
-
-def read_target_atlas(source: Source) -> tuple[Sites, np.ndarray, dict[int, str]]:
-    """Every labelled voxel or vertex of an atlas, its region's value, and the names that came with the atlas."""
-    image = load_image(source)
-    if isinstance(image, nib.Cifti2Image):
-        sites = open_cifti(image).read_maps()[0].canonical()
-    else:
-        volume = open_volume(image, warn=False)
-        volume.require_single("a target atlas")
-        sites = Sites.of_voxels(volume.grid, volume.where(lambda values: np.abs(values) > 0, "targets")[0])
-        if not len(sites.ijk):
-            raise InputError(f"{volume.name}: this atlas is zero everywhere. Check the file.")
-    return sites, *read_regions(image, sites)
 
 
 def read_group_maps(source: Source) -> tuple[Sites, np.ndarray, Targets]:

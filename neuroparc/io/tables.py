@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from io import StringIO
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +17,6 @@ from neuroparc.data.labels import MAX_LABEL, Label
 from neuroparc.data.profiles import Targets
 from neuroparc.data.targets import listing, plain_name, repeated
 from neuroparc.errors import InputError
-from neuroparc.io.atomic import staged_file
 from neuroparc.io.files import AnyPath, parsing, read_text
 
 Aliases: TypeAlias = Mapping[str, Sequence[str]]
@@ -201,7 +201,8 @@ def write_table(path: AnyPath, rows: Iterable[Mapping[str, Any]], columns: Seque
     if not columns:
         rows = list(rows)
         columns = list(dict.fromkeys(column for row in rows for column in row))
-    with staged_file(path) as staged, staged.open("w", encoding="utf-8", newline="") as stream:
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, delimiter="\t", lineterminator="\n")
         writer.writerow(map(_cell, columns))
         writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)

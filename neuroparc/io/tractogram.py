@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
+from nibabel.affines import apply_affine
 from nibabel.streamlines.trk import get_affine_trackvis_to_rasmm, header_2_dtype
 
 from neuroparc.errors import InputError
@@ -49,9 +50,22 @@ def read_blocks(path: AnyPath) -> Iterator[Block]:
             yield from _trx_blocks(path)
             return
         with open_bytes(Path(path)) as stream:
-            trk = stream.read(5) == b"TRACK"
-            stream.seek(0)
-            yield from _trk_blocks(path, stream) if trk else _tck_blocks(stream)
+            yield from _trk_blocks(path, stream) if _is_trk(stream) else _tck_blocks(stream)
+
+
+def grid_centre(path: AnyPath) -> np.ndarray | None:
+    """The middle, in world millimetres, of the grid that a .trk's points refer to; None for the other formats."""
+    with parsing(path, "a tractogram"), open_bytes(Path(path)) as stream:
+        if not _is_trk(stream):
+            return None
+        header = _trk_header(path, stream)
+        return apply_affine(header["voxel_to_rasmm"], (header["dimensions"] - 1) / 2)
+
+
+def _is_trk(stream: BufferedIOBase) -> bool:
+    start = stream.read(5)
+    stream.seek(0)
+    return start == b"TRACK"
 
 
 def _require_short(points: int) -> None:

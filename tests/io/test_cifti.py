@@ -119,8 +119,8 @@ def test_dense_columns_pool_by_a_dlabel(sample, brain, tmp_path):
 def test_workbench_opens_maps_on_sites_of_several_structures(brain, tmp_path, tool):
     path = save_cifti(tmp_path / "a.dconn.nii", np.ones((len(brain),) * 2), (brain, brain))
     sites = read_profiles(path, reading=LEFT).targets.sites  # ordered by position, so the two thalami interleave
-    written = write_site_maps(tmp_path / "w", sites, sites.ijk.astype(float), list("ijk"))
-    assert "ThalamusRight" in tool("wb_command", "-file-information", written)
+    write_site_maps(tmp_path / "w", sites, sites.ijk.astype(float), list("ijk"))
+    assert "ThalamusRight" in tool("wb_command", "-file-information", tmp_path / "w.dscalar.nii")
 
 
 def test_maps_without_names_are_a_stack_and_repeated_names_are_refused(sample, tmp_path):

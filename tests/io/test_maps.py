@@ -99,7 +99,8 @@ def test_cifti_maps_serve_a_nifti_seed(sample, tmp_path):
 @pytest.mark.parametrize("form", ["matrix2", "dconn"])
 def test_site_maps_lie_where_the_columns_do(sample, tmp_path, form):
     targets = read_profiles(*getattr(sample, form)(tmp_path)[:2]).targets
-    image = nib.load(write_site_maps(tmp_path / "w", targets.sites, targets.xyz, list("xyz")))
+    write_site_maps(tmp_path / "w", targets.sites, targets.xyz, list("xyz"))
+    image = nib.load(next(tmp_path.glob("w.*")))
     if form == "matrix2":
         assert_allclose(at_world(image, targets.xyz), targets.xyz)
     else:
