@@ -14,7 +14,7 @@ _EXPORTS = {
     "explain": "tools.explain",
     "inspect": "tools.inspect",
     "label": "subject.label",
-    "label_cohort": "subject.label",
+    "label_cohort": "cohort.label",
     "load_model": "io.model",
     "load_result": "io.result",
     "measure": "subject.measure",

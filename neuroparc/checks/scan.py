@@ -1,5 +1,7 @@
 """What can be checked of one scan with no model: that its seed, its side, its names and its positions agree."""
 
+import re
+
 import numpy as np
 
 from neuroparc.data.geometry import Seed
@@ -9,9 +11,10 @@ from neuroparc.errors import InputError
 
 TEMPLATE_CODES = (3, 4, 5)  # NIfTI spaces with the midline at x = 0; "aligned" (2) is what nibabel writes by default
 CLEAR_MAJORITY = 0.9  # of a seed's voxels; a thalamus touches the midline
-NAME_MAJORITY = 0.75  # of the targets; a few, such as the dentate nucleus, belong to the other side
+NAME_MAJORITY = 0.75  # of the targets; a few may belong to the other side
 DOMINANCE = 2  # a seed sends at least this many times more streamlines to its own hemisphere than to the other
 
+_CEREBELLAR = re.compile("cerebell|dentate", re.IGNORECASE)
 _LEAST_GAP_MM = 15  # between the centres of a pair; the thalami's are about 24 mm apart, and one's halves 9 mm
 _MOST_TURN_DEGREES = 35  # of the line through a pair, from the x axis
 _MOST_WAIST = 0.6  # the cross-section between a pair, over that at their centres; a midline structure has 1 or more
@@ -66,12 +69,16 @@ def side_in_template(seed: Seed) -> Side | None:
 
 
 def target_sides(targets: Targets) -> np.ndarray:
-    """(n_targets,) "left", "right" or "": the side in each target's name, or in a dense column's CIFTI structure."""
+    """(n_targets,) "left", "right" or "": the side in each target's name, or in a dense column's CIFTI structure.
+
+    The cerebellum has none here: each half connects to the other hemisphere, and tractography finds both.
+    """
     names = targets.names if targets.sites is None else targets.sites.structure
     if names is None:
         return np.full(len(targets), "")
     distinct, which = np.unique(names, return_inverse=True)
-    return np.array([side_of_name(name) or "" for name in distinct])[which]
+    sides = ["" if _CEREBELLAR.search(name) else side_of_name(name) or "" for name in distinct]
+    return np.array(sides)[which]
 
 
 def majority_side(sides: np.ndarray) -> Side | None:

@@ -8,9 +8,11 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from neuroparc.data.labels import Label, label_table
+from neuroparc.data.sides import side_of_name
 from neuroparc.data.targets import listing, plain_name
 from neuroparc.errors import InputError
 
+LATERALITIES = ("ipsilateral", "contralateral", "both")
 # Words that say where a name came from, not which region it is: ctx_lh_, L_V1_ROI, 7Networks_LH_.
 _DRESSING = {"lh", "rh", "l", "r", "left", "right", "ctx", "roi", "label", "7networks", "17networks"}
 
@@ -21,13 +23,16 @@ class ZoneRow:
     zone: str  # "" for a known target that is in no zone
     color: str = ""
     codes: dict[int, str] = field(default_factory=dict)  # its value in a segmentation -> that value's side
+    laterality: str = "both"  # the hemispheres in which it counts, seen from the seed: one of `LATERALITIES`
+    optional: bool = False  # some versions of the atlas lack it
 
 
 @dataclass(frozen=True, eq=False)
 class ZoneTable:
     name: str
     rows: tuple[ZoneRow, ...]
-    shipped: bool = False  # one of ours, which lists a whole atlas and no side
+    shipped: bool = False  # one of ours, in atlases/
+    meeting: str = ""  # if set, the table has two zones, and this names the one structure where they meet
 
     @cached_property
     def labels(self) -> tuple[Label, ...]:
@@ -37,6 +42,11 @@ class ZoneTable:
             colors[row.zone] = colors.get(row.zone) or row.color
         named = tuple(Label(i + 1, zone, colors[zone]) for i, zone in enumerate(filter(None, colors)))
         return label_table(range(len(named) + 1), named)
+
+    @property
+    def crossed(self) -> bool:
+        """Whether the zones are meant to be in the other hemisphere, as for a seed in the cerebellum."""
+        return all(row.laterality == "contralateral" for row in self.rows if row.zone)
 
     @cached_property
     def _index(self) -> dict[str | int, list[ZoneRow]]:
@@ -51,8 +61,8 @@ class ZoneTable:
     def _patterns(self) -> list[tuple[str, ZoneRow]]:
         return [("_".join(_words(row.name)), row) for row in self.rows if "*" in row.name]
 
-    def find(self, target: str) -> tuple[str, str | None] | None:
-        """A target's zone and, if it is named by a code, that code's side; None if no row fits.
+    def find(self, target: str) -> tuple[ZoneRow | None, str | None]:
+        """A target's row, or None if none fits; and if the target is named by a code, that code's side.
 
         In any letter case, the name is tried whole, then without punctuation and side, then without a closing number
         (precentral_2). Failing that, it may open with a code (11129_1).
@@ -66,13 +76,14 @@ class ZoneTable:
         found += [self._index.get(code)]
         found += [[row] for pattern, row in self._patterns if any(fnmatchcase(key, pattern) for key in keys)]
         if not (rows := next(filter(None, found), None)):
-            return None
+            return None, None
         if len(zones := {row.zone or "no zone" for row in rows}) > 1:
             raise InputError(
                 f"{self.name}: the target {target} fits rows in {listing(sorted(zones))}. "
                 "Keep one row for it, with the name spelled as in the profiles."
             )
-        return rows[0].zone, rows[0].codes.get(code)
+        own = next((row for row in rows if side_of_name(row.name) == side_of_name(target)), rows[0])
+        return own, own.codes.get(code)
 
 
 def _words(name: str) -> list[str]:

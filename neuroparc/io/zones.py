@@ -6,12 +6,12 @@ import os
 import re
 from pathlib import Path
 
-from neuroparc.data.zones import ZoneRow, ZoneTable
+from neuroparc.data.zones import LATERALITIES, ZoneRow, ZoneTable
 from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath
-from neuroparc.io.tables import read_table
+from neuroparc.io.tables import Record, read_table
 
-ATLASES = ("destrieux", "desikan", "schaefer", "hcp-mmp")
+ATLASES = ("destrieux", "desikan", "schaefer", "hcp-mmp", "vim")
 
 
 def atlas_path(name: str) -> Path:
@@ -21,18 +21,37 @@ def atlas_path(name: str) -> Path:
 
 
 def read_zones(source: AnyPath) -> ZoneTable:
-    """One of `ATLASES` by name, or a table with `name`, `zone` and optionally `color` and the codes `left`, `right`."""
+    """One of `ATLASES` by name, or a table with the columns that atlases/README.md describes."""
     name = re.sub(r"[\s_]", "-", str(source).casefold())
     shipped = name in ATLASES and not os.path.isfile(source)
     if not shipped and not os.path.exists(source):
         raise InputError(f"--zones {source}: there is no such file. Give a table, or one of: {', '.join(ATLASES)}.")
-    rows, zones = [], dict[str, str]()
-    for record in read_table(atlas_path(name) if shipped else source, required=("name", "zone")):
-        zone, color = " ".join(record.optional("zone").split()), record.optional("color").lower().removeprefix("#")
-        if not record["name"]:
-            raise InputError(f"{record.where}: a target has no name. Name it, or remove the row.")
-        if color and not re.fullmatch("[0-9a-f]{6}", color):
-            raise InputError(f"{record.where}: the colour {record['color']!r} is not understood. Write it as #rrggbb.")
-        codes = {record.whole(side): side for side in ("left", "right") if record.optional(side)}
-        rows.append(ZoneRow(record["name"], zones.setdefault(zone.casefold(), zone), color and f"#{color}", codes))
-    return ZoneTable(name if shipped else str(source), tuple(rows), shipped)
+    records = read_table(atlas_path(name) if shipped else source, required=("name", "zone"))
+    spellings: dict[str, str] = {}  # "Motor" and "motor" are one zone
+    rows = tuple(_row(record, spellings, "ipsilateral" if shipped else "both") for record in records)
+    meetings = {record.optional("meeting") for record in records} - {""}
+    if meetings and (len(meetings) > 1 or len({row.zone for row in rows} - {""}) != 2):
+        raise InputError(
+            f"{source}: its meeting column names the one structure where two zones meet. "
+            "Keep exactly two zones and one such name, or remove the column."
+        )
+    return ZoneTable(name if shipped else Path(source).name, rows, shipped, "".join(meetings))
+
+
+def _row(record: Record, spellings: dict[str, str], usual_laterality: str) -> ZoneRow:
+    zone, color = " ".join(record.optional("zone").split()), record.optional("color").lower().removeprefix("#")
+    laterality = record.optional("laterality").casefold() or usual_laterality
+    if not record["name"]:
+        raise InputError(f"{record.where}: a target has no name. Name it, or remove the row.")
+    if color and not re.fullmatch("[0-9a-f]{6}", color):
+        raise InputError(f"{record.where}: the colour {record['color']!r} is not understood. Write it as #rrggbb.")
+    if laterality not in LATERALITIES:
+        raise InputError(f"{record.where}: the laterality is {laterality!r}. Write one of: {', '.join(LATERALITIES)}.")
+    return ZoneRow(
+        name=record["name"],
+        zone=spellings.setdefault(zone.casefold(), zone),
+        color=color and f"#{color}",
+        codes={record.whole(side): side for side in ("left", "right") if record.optional(side)},
+        laterality=laterality,
+        optional=record.optional("optional").casefold() not in ("", "no", "false", "0"),
+    )

@@ -1,4 +1,4 @@
-"""Winner takes all (Behrens et al., 2003), scaled and smoothed so that small zones survive."""
+"""Winner takes all (Behrens et al., 2003): plain, or scaled and smoothed so that small zones survive."""
 
 import numpy as np
 
@@ -10,16 +10,31 @@ from neuroparc.numerics.smoothing import smooth
 SCALES_MM = (1.0, 4.0)
 
 
+def zone_totals(profiles: Profiles, member: np.ndarray) -> np.ndarray:
+    """(n_voxels, n_zones) sums over each zone's targets. Anticorrelation counts as no connection.
+
+    `member` is (n_targets, n_zones), true where a target is in a zone.
+    """
+    return np.maximum(profiles.values @ member.astype(np.float64), 0)
+
+
 def zone_shares(profiles: Profiles, member: np.ndarray) -> np.ndarray:
     """(n_voxels, n_zones) shares of each voxel's connectivity; a row of zeros where nothing near it connects.
 
-    `member` is (n_targets, n_zones), true where a target is in a zone. Each zone's total is divided by its mean over
-    the seed, so that a large or near zone gains nothing, and is smoothed as a square root, so that a few voxels with
-    thousands of streamlines do not spread over their neighbours. Anticorrelation counts as no connection.
+    Each zone's total is divided by its mean over the seed, so that a large or near zone gains nothing, and is smoothed
+    as a square root, so that a few voxels with thousands of streamlines do not spread over their neighbours.
     """
-    totals = np.maximum(profiles.values @ member.astype(np.float64), 0)
+    totals = zone_totals(profiles, member)
     roots = np.sqrt(divide(totals, totals.mean(axis=0)))
-    scores = np.square(sum(smooth(profiles.seed, roots, sigma) for sigma in SCALES_MM), dtype=np.float64)
+    return row_shares(np.square(sum(smooth(profiles.seed, roots, sigma) for sigma in SCALES_MM), dtype=np.float64))
+
+
+def winners(shares: np.ndarray) -> np.ndarray:
+    """Each row's largest column, from 1. As in FSL's find_the_biggest, the first wins a tie and zeros give 0."""
+    return np.where(shares.any(axis=1), shares.argmax(axis=1) + 1, 0)
+
+
+def row_shares(scores: np.ndarray) -> np.ndarray:
     return divide(scores, scores.sum(axis=1, keepdims=True))
 
 

@@ -1,45 +1,36 @@
-"""Label a seed, or every seed of a cohort, with no model: by zones or by clusters."""
+"""Label a seed with no model: by zones, where two zones meet, by its strongest targets, or by clusters."""
 
 from __future__ import annotations
 
-import logging
-import os
-import re
-import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from neuroparc.checks.scan import check_scan, holds_both_sides, seed_side
+from neuroparc.checks.streamlines import starved_zones, with_streamline_shares
 from neuroparc.data.labels import Label, label_table
 from neuroparc.data.profiles import Profiles
 from neuroparc.data.results import Quality
-from neuroparc.data.sides import require_side
-from neuroparc.data.targets import common_targets, listing, match_targets
+from neuroparc.data.targets import common_targets, match_targets
 from neuroparc.data.zones import ZoneTable
-from neuroparc.errors import InputError, InputWarning
-from neuroparc.io.atomic import staged_folder
-from neuroparc.io.bids import result_stem, subject_folder, write_dataset_description
-from neuroparc.io.cohort import Row, read_cohort
+from neuroparc.errors import InputError
+from neuroparc.io.bids import subject_folder
 from neuroparc.io.files import AnyPath, Source
 from neuroparc.io.profiles import read_profiles
 from neuroparc.io.reading import Reading
 from neuroparc.io.result import Result
-from neuroparc.io.tables import read_targets, write_table
-from neuroparc.io.zones import read_zones
-from neuroparc.labelling.membership import membership, seed_side
-from neuroparc.labelling.winner import SCALES_MM, zone_shares
+from neuroparc.io.tables import write_table
+from neuroparc.labelling.meeting import SMOOTHING_MM, check_meeting, meeting_place
+from neuroparc.labelling.membership import Membership, membership, require_regions
+from neuroparc.labelling.topography import check_topography
+from neuroparc.labelling.winner import SCALES_MM, row_shares, winners, zone_shares, zone_totals
 from neuroparc.method.structures import describe
+from neuroparc.subject.label_rule import Clusters, Rule, choose_rule
 
-MAX_CLUSTERS = 100
-_METHODS = ("kmeans", "spectral", "ward")
+VALIDITY = "cluster_validity.tsv"
 _UNCALIBRATED = "Calibration. With no model, the probabilities and the uncertainty are only shares of connectivity."
-_VALIDITY = "cluster_validity.tsv"
-_log = logging.getLogger(__name__)
-
-Clusters = int | str | Sequence[int]
 
 
 def label(
@@ -50,179 +41,172 @@ def label(
     zones: AnyPath | None = None,
     clusters: Clusters | None = None,
     method: str | None = None,
+    meet: Sequence[str] | None = None,
+    name: str | None = None,
+    volume: float | None = None,
     side: str | None = None,
-    **reading: Any,
+    seed_value: int | Sequence[int] | None = None,
+    seed_threshold: float | None = None,
+    structure: str | None = None,
+    seed_axis: int | None = None,
+    surface: Source | None = None,
+    target_atlas: Source | None = None,
 ) -> Result:
-    """Label one seed by `zones` (destrieux, desikan, schaefer, hcp-mmp or a table) or by `clusters`.
+    """Label one seed from its profiles alone. The result's `save` writes it.
 
-    `clusters` is a number, or several to choose among, such as range(2, 9) or "2-8"; the measures of each are
-    in the result's provenance, under "ClusterValidity". `method` is kmeans (the default), spectral or ward.
-    With neither, the zones are those in the `zone` column of `targets`.
+    Parameters
+    ----------
+    profiles : A probtrackx2 folder or matrix, a 4D stack, a CIFTI file, or profiles in memory.
+    seed : The mask of the voxels to label.
+    targets : A table that names a stack's volumes. Without `zones` or `clusters`, its `zone` column gives the zones.
+    zones : destrieux, desikan, schaefer, hcp-mmp, vim, or a table of targets and their zones.
+    clusters : A number of clusters, or several to choose among, such as range(2, 9) or "2-8". The measures of each
+        are in the result's provenance, under "ClusterValidity".
+    method : For zones, scaled (the default) or biggest, which is FSL's find_the_biggest and without zones gives each
+        target a label. For clusters, kmeans (the default), spectral or ward.
+    meet : Two zones. The result is then the one structure where the connections to both meet.
+    name, volume : That structure's name, and its size in cubic millimetres (100 by default).
+    side : The seed's hemisphere, left or right.
+    seed_value, seed_threshold : The seed is these labels of its image, or what lies above this threshold.
+    structure, seed_axis : The seed's CIFTI structure, and its axis in a dconn where both axes hold it.
+    surface : The GIFTI mesh of a seed on surface vertices.
+    target_atlas : An atlas into whose regions the columns of dense profiles are pooled.
     """
-    table = _zone_table(zones, clusters, method, targets)
-    require_side(side)
+    rule = choose_rule(
+        targets=targets, zones=zones, clusters=clusters, method=method, meet=meet, name=name, volume=volume
+    )
     if not isinstance(profiles, Profiles):
-        profiles = read_profiles(profiles, seed, targets=targets, reading=Reading(**reading))
-    side = seed_side(profiles, side)
-    return _by_zones(profiles, table, side) if table else _by_clusters([profiles], clusters, method)[0]
+        reading = Reading(seed_value, seed_threshold, structure, seed_axis, surface, target_atlas)
+        profiles = read_profiles(profiles, seed, targets=targets, reading=reading)
+    return label_scans([profiles], [side], rule)[0]
 
 
-def label_cohort(
-    cohort: AnyPath,
-    output: AnyPath,
-    *,
-    targets: AnyPath | None = None,
-    zones: AnyPath | None = None,
-    clusters: Clusters | None = None,
-    method: str | None = None,
-    side: str | None = None,
-    **reading: Any,
-) -> dict[str, Result]:
-    """Label each high-quality scan of one side of a cohort (if it has none, each low-quality one), as `label` does.
-
-    A label means the same in every subject. `output` gets a result for each, labels.tsv, and a cohort.tsv for `train`.
-    """
-    table, rows = _zone_table(zones, clusters, method, targets), read_cohort(cohort, side)
-    if len({row.side for row in rows} - {None}) > 1:
-        raise InputError(
-            f"{cohort}: it has rows for both sides. Label one at a time with --side, each into its folder."
-        )
-    if Path(output, "cohort.tsv").resolve() == Path(cohort).resolve():
-        raise InputError(f"{output}: the new cohort.tsv would replace the one being read. Choose another folder.")
-    quality = "high" if any(row.hq for row in rows) else "low"
-    if not (chosen := [row for row in rows if row.inputs(quality).profiles]):
-        raise InputError(f"{cohort}: no row has a scan. Fill the hq or the lq column.")
-    names, settings = targets and read_targets(targets), Reading(**reading)
-
-    def read(row: Row) -> tuple[Profiles, str | None]:
-        _log.info(f"Reading {row.subject}")
-        files = row.inputs(quality)
-        scan = read_profiles(files.profiles, files.seed, targets=names or None, reading=row.reading(settings))
-        return scan, seed_side(scan, row.side or side)
-
-    if table:
-        found = [_by_zones(scan, table, own) for scan, own in map(read, chosen)]
-    else:
-        scans, sides = zip(*map(read, chosen), strict=True)
-        if {"left", "right"} <= set(sides):
-            raise InputError(f"{cohort}: its seeds lie on both sides. Add a side column, and choose one with --side.")
-        found = _by_clusters(list(scans), clusters, method)
-    results = {row.subject: result for row, result in zip(chosen, found, strict=True)}
-    with staged_folder(output) as folder:
-        listed = [_save_row(folder, row, results.get(row.subject), quality) for row in rows]
-        columns = [column for column in listed[0] if any(cells[column] for cells in listed)]
-        write_table(folder / "cohort.tsv", listed, columns)
-        write_table(folder / "labels.tsv", [asdict(item) for item in found[0].table])
-    save_validity(found[0], output)
-    write_dataset_description(output)
-    return results
-
-
-def save_validity(result: Result, folder: AnyPath) -> None:
-    """Write cluster_validity.tsv for a clustering, and leave no earlier one beside a result by zones."""
-    with staged_folder(folder, obsolete=[Path(folder, _VALIDITY)]) as staged:
-        if measures := result.provenance.get("ClusterValidity"):
-            write_table(staged / _VALIDITY, measures)
-
-
-def _save_row(folder: Path, row: Row, result: Result | None, quality: str) -> dict[str, Any]:
-    """Save a result, and give the row with absolute paths and its labels in place of any old ones.
-
-    An atlas goes with the labels that it was made for. A scan on another seed than the one labelled gets none.
-    """
-    cells = {field.name: getattr(row, field.name) for field in fields(row) if not field.name.endswith("labels")}
-    cells = {name: os.path.abspath(cell) if isinstance(cell, Path) else cell for name, cell in cells.items()}
-    cells |= dict.fromkeys(("labels", "hq_labels", "atlas", "hq_atlas", "lq_atlas"))
-    if result is not None:
-        result.save(folder / subject_folder(row.subject), row.subject, row.side)
-        ending = "dlabel.nii" if result.seed.on_surface else "nii.gz"
-        apart = quality == "high" and row.lq and row.inputs("high").seed != row.inputs("low").seed
-        path = f"{subject_folder(row.subject)}/{result_stem(row.subject, row.side)}_dseg.{ending}"
-        cells["hq_labels" if apart else "labels"] = path
-    return cells
-
-
-def _zone_table(
-    zones: AnyPath | None, clusters: Clusters | None, method: str | None, targets: AnyPath | None
-) -> ZoneTable | None:
-    """The zones to label by, or None for clusters. A wrong option is refused here, before any scan is read."""
-    if clusters is not None:
-        if zones is not None:
-            raise InputError("--zones and --clusters are two ways to label. Give only one.")
-        if method not in (None, *_METHODS):
-            raise InputError(f"--method {method} is unknown. Give one of: {listing(_METHODS)}.")
-        _cluster_counts(clusters)
-        return None
-    if method is not None:
-        raise InputError("--method says how to cluster. Give it with --clusters, or leave it out.")
-    if zones is None and (targets is None or not read_targets(targets).zones):
-        raise InputError("Say how to label: give --zones, --clusters, or a --targets table with a zone column.")
-    return read_zones(zones or str(targets))
-
-
-def _cluster_counts(clusters: Any) -> Sequence[int]:
-    counts = [clusters] if isinstance(clusters, int | np.integer) else clusters
-    if isinstance(clusters, str):
-        span = re.fullmatch(r"\s*(\d{1,4})\s*(?:[-:]\s*(\d{1,4})\s*)?", clusters)
-        counts = range(int(span[1]), int(span[2] or span[1]) + 1) if span else []
-    if not np.iterable(counts) or not list(counts) or not all(k in range(2, MAX_CLUSTERS + 1) for k in counts):
-        raise InputError(f"--clusters is {clusters}. Give a number from 2 to {MAX_CLUSTERS}, or a range such as 2-8.")
-    return sorted({int(k) for k in counts})
-
-
-def _by_zones(scan: Profiles, table: ZoneTable, side: str | None) -> Result:
-    member, left_out = membership(scan, table, side)
-    shares = zone_shares(scan, member)
-    if not shares.any():
-        raise InputError(f"{scan.source}: nothing in the seed connects to any zone. Check the seed and the targets.")
-    labels = np.where(shares.any(axis=1), shares.argmax(axis=1) + 1, 0)
-    states = list(zip(table.labels, member.sum(axis=0), shares.sum(axis=0), strict=True))
-    reasons = []
-    if silent := [zone.name for zone, has_targets, reached in states if has_targets and not reached]:
-        reasons.append(f"Nothing connects to the targets of {listing(silent)}; other zones take their place.")
-    if missing := [zone.name for zone, has_targets, _ in states if not has_targets]:
-        warnings.warn(
-            f"No target is in {listing(missing, 10)}; other zones take their place.", InputWarning, stacklevel=3
-        )
-    provenance = {"Method": "winner takes all", "Zones": Path(table.name).name, "SmoothingMm": SCALES_MM}
-    return _result(scan, table.labels, labels, shares, provenance | {"TargetsLeftOut": left_out}, reasons)
-
-
-def _by_clusters(scans: list[Profiles], clusters: Clusters | None, method: str | None) -> list[Result]:
-    from neuroparc.labelling.group import cluster
-
-    if odd := [scan for scan in scans if scan.signed != scans[0].signed]:
-        raise InputError(f"{odd[0].source}: counts and signed values cannot be clustered together. Use one kind.")
+def label_scans(scans: Sequence[Profiles], stated_sides: Sequence[str | None], rule: Rule) -> list[Result]:
+    """A result for each scan, in all of which a label means the same."""
     if empty := [scan for scan in scans if not _connected(scan).any()]:
         raise InputError(f"{empty[0].source}: it is zero all over the seed. Check the seed and the targets.")
+    if rule.zones:
+        return [_by_zones(scan, side, rule, rule.zones) for scan, side in zip(scans, stated_sides, strict=True)]
+    sides = list(map(seed_side, scans, stated_sides))
+    if {"left", "right"} <= set(sides):
+        raise InputError(
+            f"{scans[sides.index('right')].source}: it is of the right side and other scans are of the left, but only "
+            "zones mean the same on both. Label one side at a time, with a side column and --side."
+        )
+    verdicts = [_verdict(scan, side, _check_any_seed(scan, side)) for scan, side in zip(scans, sides, strict=True)]
     if len(scans) > 1:
         shared = common_targets(scans)
         scans = [match_targets(scan, shared) for scan in scans]
-    counts, method = _cluster_counts(clusters), method or _METHODS[0]
-    found = cluster(scans, counts, method)
-    table = label_table(range(found.k + 1), tuple(Label(k + 1, f"cluster-{k + 1}", "") for k in range(found.k)))
-    provenance = {"Method": method, "Clusters": found.k, "ClusterValidity": found.measures}
-    rows = zip(scans, found.clusters, found.shares, strict=True)
-    return [_result(scan, table, own + 1, shares, provenance, []) for scan, own, shares in rows]
+    if rule.cluster_counts:
+        return _by_clusters(scans, verdicts, rule)
+    return list(map(_by_targets, scans, verdicts))
+
+
+def write_validity(result: Result, folder: Path, subject: str | None = None, side: str | None = None) -> None:
+    """Write the measures of each number of clusters tried, if the result is a clustering.
+
+    Subjects and sides may share a folder, so the file's name starts with those that are given.
+    """
+    if measures := result.provenance.get("ClusterValidity"):
+        write_table(folder / "_".join(filter(None, (subject and subject_folder(subject), side, VALIDITY))), measures)
+
+
+def _by_zones(scan: Profiles, side: str | None, rule: Rule, table: ZoneTable) -> Result:
+    reasons = check_scan(scan, side, crossed=table.crossed)
+    found = membership(scan, table, seed_side(scan, side))
+    totals = zone_totals(scan, found.member)
+    if not totals.any():
+        raise InputError(f"{scan.source}: nothing in the seed connects to any zone. Check the seed and the targets.")
+    verdict = _verdict(scan, found.side, reasons + found.reasons, found.zones)
+    verdict = replace(verdict, caveats=verdict.caveats + found.caveats)
+    if table.meeting:
+        return _where_zones_meet(scan, table, found, rule.volume, verdict)
+    shares = row_shares(totals)
+    provenance: dict = {"Method": "biggest", "Zones": table.name, "TargetsLeftOut": found.left_out}
+    if rule.method == "scaled":
+        shares = zone_shares(scan, found.member)
+        provenance |= {"Method": "winner takes all", "SmoothingMm": SCALES_MM}
+    result = _result(scan, table.labels, winners(shares), shares, verdict, provenance)
+    structures = with_streamline_shares(result.structures, scan, found.member)
+    verdict = replace(verdict, reasons=verdict.reasons + starved_zones(structures))
+    return replace(result, structures=structures, quality=verdict)
+
+
+def _where_zones_meet(scan: Profiles, table: ZoneTable, found: Membership, volume: float, verdict: Quality) -> Result:
+    totals, names = zone_totals(scan, found.member), [zone.name for zone in table.labels]
+    inside, scores = meeting_place(scan.seed, totals, volume)
+    if not inside.any():
+        raise InputError(
+            f"{scan.source}: no part of the seed connects to both {' and '.join(names)}, so {table.meeting} cannot be "
+            "placed. Check those targets' masks and that the scan covers them, or track more streamlines."
+        )
+    reasons = () if scan.signed else check_meeting(names, totals)
+    if scan.seed.sizes[inside].sum() + scan.seed.sizes.max() < volume:
+        reasons += (f"The two connections overlap in less than the {volume:g} mm3 asked for. Check --volume.",)
+    caveat = f"{table.meeting} is where two connections meet. Its volume was chosen, not measured."
+    verdict = replace(verdict, reasons=verdict.reasons + reasons, caveats=(*verdict.caveats, caveat))
+    groups = {zone: np.array(scan.targets.names)[found.zones == zone].tolist() for zone in names}
+    provenance = {"Method": "meeting", "Zones": table.name, "Groups": groups, "SmoothingMm": SMOOTHING_MM}
+    labels = label_table([1], (Label(1, table.meeting, ""),))
+    result = _result(scan, labels, inside.astype(int), scores[:, None], verdict, provenance)
+    return replace(result, uncertainty=np.where(inside, 1 - scores, scores))
+
+
+def _by_targets(scan: Profiles, verdict: Quality) -> Result:
+    require_regions(scan)
+    table, shares = _numbered_labels(scan.targets.names), row_shares(np.maximum(scan.values, 0, dtype=np.float64))
+    result = _result(scan, table, winners(shares), shares, verdict, {"Method": "biggest"})
+    return replace(result, structures=with_streamline_shares(result.structures, scan, np.eye(len(table), dtype=bool)))
+
+
+def _by_clusters(scans: Sequence[Profiles], verdicts: Sequence[Quality], rule: Rule) -> list[Result]:
+    from neuroparc.labelling.group import cluster  # needs scikit-learn
+
+    if odd := [scan for scan in scans if scan.signed != scans[0].signed]:
+        raise InputError(f"{odd[0].source}: counts and signed values cannot be clustered together. Use one kind.")
+    found = cluster(scans, rule.cluster_counts, rule.method)
+    table = _numbered_labels([f"cluster-{number + 1}" for number in range(found.k)])
+    provenance = {"Method": rule.method, "Clusters": found.k, "ClusterValidity": found.measures}
+    rows = zip(scans, found.clusters, found.shares, verdicts, strict=True)
+    return [_result(scan, table, own + 1, shares, verdict, provenance) for scan, own, shares, verdict in rows]
+
+
+def _numbered_labels(names: Sequence[str]) -> tuple[Label, ...]:
+    return label_table(range(len(names) + 1), tuple(Label(index, name, "") for index, name in enumerate(names, 1)))
 
 
 def _connected(scan: Profiles) -> np.ndarray:
     return abs(scan.values).sum(axis=1) > 0
 
 
-def _result(
-    scan: Profiles,
-    table: tuple[Label, ...],
-    labels: np.ndarray,
-    shares: np.ndarray,
-    provenance: dict,
-    reasons: list[str],
-) -> Result:
+def _check_any_seed(scan: Profiles, side: str | None) -> tuple[str, ...]:
+    """Clusters and the strongest target use no side, so a seed of both hemispheres is only unlikely."""
+    reasons = check_scan(scan, side, bilateral=True)
+    if holds_both_sides(scan.seed):
+        reasons += ("The seed holds a structure of both hemispheres. Label one side's mask at a time.",)
+    return reasons
+
+
+def _verdict(scan: Profiles, side: str | None, reasons: tuple[str, ...], zones: np.ndarray | None = None) -> Quality:
+    """The `reasons` found so far, with those that the profiles carry and those of their layout in the seed."""
+    of_layout, measures = check_topography(scan, zones, side)
     if (connected := float(_connected(scan).mean())) < 0.5:
-        reasons = [*reasons, f"Only {connected:.0%} of the seed connects to any target; the rest is labelled by guess."]
-    uncertainty = 1 - shares[np.arange(len(labels)), labels - 1]
-    quality = Quality(tuple(reasons), (_UNCALIBRATED,), {"connected_share": connected})
-    structures = describe(scan.seed, table, labels, None)
+        reasons += (f"Only {connected:.0%} of the seed connects to any target. Check that the seed fits the scan.",)
+    reasons = tuple(dict.fromkeys(scan.flags + reasons + of_layout))
+    return Quality(reasons, (_UNCALIBRATED,), {"connected_share": connected} | measures, scan.caveats)
+
+
+def _result(
+    scan: Profiles, table: tuple[Label, ...], labels: np.ndarray, shares: np.ndarray, verdict: Quality, provenance: dict
+) -> Result:
     return Result(
-        scan.seed, table, labels, shares, uncertainty, structures, quality, provenance | {"Calibrated": False}
+        seed=scan.seed,
+        table=table,
+        labels=labels,
+        probabilities=shares,
+        uncertainty=1 - shares[np.arange(len(labels)), labels - 1],
+        structures=describe(scan.seed, table, labels, None, shares),
+        quality=verdict,
+        provenance=provenance | {"Calibrated": False},
+        source=scan.source,
     )

@@ -68,6 +68,7 @@ def test_a_stated_side_must_be_the_seeds_own_in_a_template_only():
     [
         (("lh.a", "lh.b", "lh.c", "Right-Cerebellum"), 1, (-40, -30, -5, 25), None),
         (("lh.a", "rh.a"), (9, 1), (-30, 30), None),
+        (("lh.precentral", "Right-Cerebellum"), (1, 9), (-40, 25), None),
         (("a", "b"), 1, (30, 40), None),
         (("rh.a", "rh.b"), 1, (30, 40), "names are of the right"),
         (("lh.a", "rh.a"), (1, 9), (-30, 30), "reach targets named for the right"),

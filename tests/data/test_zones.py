@@ -18,6 +18,12 @@ from neuroparc.io.zones import ATLASES, read_zones
         ("desikan", "ctx-lh-precuneus", ("parietal", None)),
         ("desikan", "Left-Cuneus_3", ("occipital", None)),
         ("desikan", "wm-lh-precentral", None),
+        ("vim", "ctx-rh-precentral", ("precentral", None)),
+        ("vim", "seeds_to_11129_1.nii.gz", ("precentral", "left")),
+        ("vim", "47", ("cerebellum", "right")),
+        ("vim", "Left-Cerebellum-White-Matter", ("cerebellum", None)),
+        ("vim", "ctx_lh_S_precentral-inf-part", None),
+        ("vim", "dentate_gyrus", None),
         ("HCP_MMP", "L_4_ROI", ("motor", None)),
         ("hcp-mmp", "R_1", ("sensory", None)),
         ("hcp-mmp", "L_p9-46v_ROI", ("prefrontal", None)),
@@ -30,15 +36,16 @@ from neuroparc.io.zones import ATLASES, read_zones
     ],
 )
 def test_targets_are_recognised_as_their_tools_name_them(atlas, target, expected):
-    assert read_zones(atlas).find(target) == expected
+    row, side = read_zones(atlas).find(target)
+    assert (row and (row.zone, side)) == expected
 
 
-@pytest.mark.parametrize("atlas", ATLASES)
+@pytest.mark.parametrize("atlas", [name for name in ATLASES if name != "vim"])
 def test_a_shipped_table_runs_from_front_to_back_in_distinct_colours_and_is_unambiguous(atlas):
     table = read_zones(atlas)
     assert [table.labels[i].name for i in (0, 1, -3, -2)] == ["prefrontal", "premotor", "parietal", "occipital"]
     assert len({label.color for label in table.labels}) == len(table.labels)
-    assert all(table.find(f"lh_{row.name.replace('*', 'x')}")[0] == row.zone for row in table.rows)
+    assert all(table.find(f"lh_{row.name.replace('*', 'x')}")[0].zone == row.zone for row in table.rows)
 
 
 def test_the_tables_cover_their_atlases():
@@ -50,7 +57,7 @@ def test_the_tables_cover_their_atlases():
 
 def test_every_schaefer_target_of_the_tracked_cohort_is_known(shared):
     names = [row.name for row in read_zones(shared / "tracked/targets.tsv").rows if "Networks" in row.name]
-    assert len(names) == 100 and all(map(read_zones("schaefer").find, names))
+    assert len(names) == 100 and all(row for row, _ in map(read_zones("schaefer").find, names))
 
 
 def test_a_users_table_as_a_spreadsheet_saves_it(tmp_path):
@@ -58,7 +65,7 @@ def test_a_users_table_as_a_spreadsheet_saves_it(tmp_path):
     (tmp_path / "z.csv").write_text(text, encoding="utf-8-sig")
     table = read_zones(tmp_path / "z.csv")
     assert [label.name for label in table.labels] == ["Hand", "other", "eye"] and table.labels[0].color == "#ff0000"
-    assert [table.find(name)[0] for name in ("M1_left", "m1_RIGHT", "4", "v2")] == ["Hand", "other", "Hand", "eye"]
+    assert [table.find(name)[0].zone for name in ("M1_left", "m1_RIGHT", "4", "v2")] == ["Hand", "other", "Hand", "eye"]
     with pytest.raises(InputError, match="fits rows in Hand, other"):
         table.find("M1")
     with pytest.raises(InputError, match="one of: destrieux"):

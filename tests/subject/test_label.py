@@ -6,12 +6,14 @@ from dataclasses import replace
 import nibabel as nib
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
 
 import neuroparc
 from neuroparc import InputError, label, label_cohort, load_result
+from neuroparc.cli.label import command
 from neuroparc.data.profiles import Targets
 from neuroparc.errors import InputWarning
 from neuroparc.io.cohort import read_cohort
@@ -80,14 +82,14 @@ def test_targets_of_the_other_side_or_of_no_atlas_are_left_out_and_named():
 
 def test_a_zone_that_nothing_reaches_and_a_mostly_silent_seed_are_flagged():
     values = SCAN.values * (np.array(SCAN.targets.zones) != "sensory") * (np.arange(len(SCAN.seed)) % 3 == 0)[:, None]
-    silent, sparse = label(replace(SCAN, values=values), zones="desikan").quality.reasons
+    sparse, silent = label(replace(SCAN, values=values), zones="desikan").quality.reasons
     assert "targets of sensory" in silent and "% of the seed" in sparse
 
 
 @pytest.mark.parametrize(
     ("scan", "options", "cause"),
     [
-        (renamed(("rh.", SCAN.values)), {"zones": "desikan", "side": "left"}, "targets are on the right"),
+        (renamed(("rh.", SCAN.values)), {"zones": "desikan", "side": "left"}, "those of a seed on the right"),
         (
             replace(SCAN, seed=replace(SCAN.seed, structure="THALAMUS_LEFT")),
             {"clusters": 2, "side": "right"},
@@ -95,7 +97,7 @@ def test_a_zone_that_nothing_reaches_and_a_mostly_silent_seed_are_flagged():
         ),
         (SCAN, {"zones": "hcp-mmp"}, "too few of its targets"),
         (replace(SCAN, targets=replace(SCAN.targets, named=False)), {"zones": "desikan"}, "--targets"),
-        (replace(SCAN, values=0 * SCAN.values), {"zones": "desikan"}, "nothing in the seed"),
+        (replace(SCAN, values=0 * SCAN.values), {"zones": "desikan"}, "zero all over"),
         (replace(SCAN, values=0 * SCAN.values), {"clusters": 3}, "zero all over"),
         (replace(SCAN, values=0 * SCAN.values + 1), {"clusters": 3}, "too few for 3"),
         (SCAN, {}, "Say how"),
@@ -130,7 +132,7 @@ def test_a_cohort_keeps_its_scans_and_never_loses_its_table(study, tmp_path):
     assert apart.inputs("high").labels.is_file() and apart.inputs("low").labels is None
     assert paired.labels.is_relative_to(tmp_path) and paired.lq.samefile(study / "sub-02/lq.nii.gz")
     assert low_only.labels is None
-    with pytest.raises(InputError, match="would replace"):
+    with pytest.raises(InputError, match="would replace this input"):
         label_cohort(study / "cohort.tsv", study, clusters=3)
 
 
@@ -170,3 +172,68 @@ def test_real_zones_run_from_front_to_back_and_agree_with_the_reference(shared, 
     cropped = nib.load(shared / f"hcp-zones/sub-{subject}/labels.nii.gz")
     ijk = np.rint(nib.affines.apply_affine(np.linalg.inv(cropped.affine), found.seed.xyz)).astype(int)
     assert adjusted_rand_score(cropped.get_fdata()[tuple(ijk.T)], found.labels) > 0.4
+
+
+@pytest.fixture(scope="module")
+def two_sided(study):
+    """The first two subjects, each with its mirror image as a right side."""
+    rows = []
+    for row in read_cohort(study / "cohort.tsv")[:2]:
+        rows.append({"subject": row.subject, "side": "left", "seed": row.seed, "hq": row.hq})
+        rows.append({"subject": row.subject, "side": "right"})
+        for column, path in (("seed", row.seed), ("hq", row.hq)):
+            image, rows[-1][column] = nib.load(path), path.with_name(f"right_{path.name}")
+            nib.Nifti1Image(image.get_fdata(), np.diag([-1, 1, 1, 1]) @ image.affine).to_filename(rows[-1][column])
+    write_table(study / "two_sided.tsv", rows)
+    return study / "two_sided.tsv"
+
+
+def test_zones_take_both_sides_in_one_run_and_clusters_do_not(study, two_sided, tmp_path):
+    results = label_cohort(two_sided, tmp_path, targets=study / "targets.tsv")
+    assert not any(result.quality.flagged for result in results.values())
+    for row in read_cohort(tmp_path / "cohort.tsv"):
+        expected = results[f"{row.subject}, {row.side}"].labels
+        np.testing.assert_array_equal(read_labels(row.labels, read_seed(row.seed)), expected)
+    with pytest.raises(InputError, match="one at a time"):
+        label_cohort(two_sided, tmp_path / "clusters", clusters=3)
+
+
+def test_a_cohort_run_replaces_only_its_own_unedited_files(study, two_sided, tmp_path):
+    def run(side, table=two_sided, **options):
+        label_cohort(table, tmp_path, targets=study / "targets.tsv", side=side, **options)
+        return {path: path.read_bytes() for path in tmp_path.rglob("*.tsv")}
+
+    before = run("left")
+    assert run("left") == before
+    with pytest.raises(InputError, match="another side"):
+        run("right")
+    with pytest.raises(InputError, match="another cohort"):
+        run("left", study / "cohort.tsv")
+    edited = next(tmp_path.glob("sub-02/**/*_dseg.tsv"))
+    edited.write_text("mine")
+    with pytest.raises(InputError, match="was changed"):
+        run("left")
+    after = run("right", overwrite=True)
+    assert after[edited] == b"mine" and set(before) < set(after)
+
+
+def test_named_subjects_share_a_folder(study, tmp_path):
+    def run(folder, *options):
+        scan = ["--profiles", study / folder / "hq.nii.gz", "--seed", study / folder / "seed.nii.gz"]
+        return CliRunner().invoke(command, list(map(str, [*scan, "--clusters", 2, "-o", tmp_path, *options])))
+
+    assert run("sub-01", "--subject", "a").exit_code == run("sub-02", "--subject", "b").exit_code == 0
+    assert len(list(tmp_path.glob("sub-[ab]_cluster_validity.tsv"))) == 2
+    assert "another seed" in str(run("sub-02", "--subject", "a").exception)
+    assert run("sub-02", "--subject", "a", "--overwrite").exit_code == 0
+
+
+def test_each_session_of_rows_given_as_dicts_has_its_own_labels(study, tmp_path):
+    rows = [
+        {"subject": "a", "session": n, "seed": study / f"sub-0{n}/seed.nii.gz", "hq": study / f"sub-0{n}/hq.nii.gz"}
+        for n in (1, 2)
+    ]
+    results = label_cohort(rows, tmp_path, targets=study / "targets.tsv")
+    assert list(results) == ["a, session 1", "a, session 2"]
+    for row in read_cohort(tmp_path / "cohort.tsv"):
+        np.testing.assert_array_equal(read_labels(row.labels, read_seed(row.seed)), results[row.name].labels)
