@@ -19,7 +19,7 @@ from neuroparc.io.result import Result
 from neuroparc.io.tables import write_table
 from neuroparc.method.planning import AcpcFrame, border_distances, centroid_distances, credible_interval, rows_at
 from neuroparc.subject.landmarks import acpc_frame, require_points_near
-from neuroparc.subject.sides import Results, load_sides
+from neuroparc.subject.sides import Results, as_results
 
 COLUMNS = (
     *("side", "point", "x", "y", "z", "name"),
@@ -74,7 +74,7 @@ def measure(
     """
     if output is not None and Path(output).suffix.lower() not in (".tsv", ".txt"):
         raise InputError(f"{output}: the output is a table separated by tabs. Give it a name that ends in .tsv.")
-    results = load_sides(result)
+    results = as_results(result)
     planned = None if points is None else read_points(points)
     frame = None if acpc is None else acpc_frame(read_points(acpc), results)
     if planned:
