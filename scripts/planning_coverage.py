@@ -62,7 +62,7 @@ def main(folder: Path, cache: Path) -> None:
     for name in ("centroid", "border"):
 
         def coverage(rows: list[dict[str, float]], name: str = name) -> float:
-            return np.mean([row[f"{name}_lo"] - 1e-6 <= row[name] <= row[f"{name}_hi"] + 1e-6 for row in rows])
+            return sum(row[f"{name}_lo"] - 1e-6 <= row[name] <= row[f"{name}_hi"] + 1e-6 for row in rows) / len(rows)
 
         each = [coverage(person) for person in people]
         width = np.median([row[f"{name}_hi"] - row[f"{name}_lo"] for row in rows])

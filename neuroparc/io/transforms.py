@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from shlex import quote
 from typing import Any, TypeAlias
@@ -50,6 +50,7 @@ class Transform:
     pull: Linear | DisplacementField
     source: Grid | None = None  # of the moving image
     target: Grid | None = None  # of the fixed image
+    inverted: bool = False  # it is the inverse of what its file holds
     source_assumed: bool = False  # an FSL transform was taken to start from the result's own grid
 
 
@@ -130,7 +131,7 @@ def _read(path: Path, ends: _Ends, inverse: bool) -> list[Transform]:
 def _inverted(step: Transform) -> Transform:
     if not isinstance(step.pull, Linear):
         raise InputError(f"{step.name}: a displacement field is not inverted here. Give the inverse warp's own file.")
-    return Transform(step.name, Linear(np.linalg.inv(step.pull.matrix)), source=step.target, target=step.source)
+    return Transform(step.name, Linear(np.linalg.inv(step.pull.matrix)), step.target, step.source, inverted=True)
 
 
 def _numbers(text: str) -> np.ndarray:
@@ -180,7 +181,8 @@ def _itk(path: Path, kind: str, parameters: np.ndarray, fixed: np.ndarray) -> Tr
     match kind.removesuffix("_3_3").removesuffix("_double").removesuffix("_float"):
         case "DisplacementFieldTransform":
             shape, origin, spacing, directions = np.split(fixed, [3, 6, 9])
-            grid = checked_grid(str(path), shape, _LPS @ from_matvec(directions.reshape(3, 3) * spacing, origin), 1)
+            affine = _LPS @ from_matvec(directions.reshape(3, 3) * spacing, origin)
+            grid = checked_grid(str(path), tuple(shape), affine, 1)
             values = parameters.reshape(*grid.shape[::-1], 3).transpose(2, 1, 0, 3)
             return Transform(str(path), DisplacementField(grid, values, _LPS[:3, :3], np.eye(4)), target=grid)
         case "AffineTransform" | "MatrixOffsetTransformBase" | "Rigid3DTransform":
@@ -229,7 +231,7 @@ def _flirt(path: Path, matrix: np.ndarray, ends: _Ends, inverse: bool) -> Transf
         )
     source, assumed = ends.take_source(path)
     pull = Linear(_fsl_pull(np.linalg.inv(matrix) if inverse else matrix, source, ends.target))
-    return _fsl(path, pull, source, ends.target, assumed)
+    return replace(_fsl(path, pull, source, ends.target, assumed), inverted=inverse)
 
 
 def _fsl(path: Path, pull: Linear | DisplacementField, source: Grid, target: Grid, assumed: bool) -> Transform:
@@ -242,7 +244,7 @@ def _fsl(path: Path, pull: Linear | DisplacementField, source: Grid, target: Gri
                 f"{path}: as an FSL transform, it does not seem to start from the result's grid ({source}). "
                 "Give the image that was FLIRT's or FNIRT's input with --moving."
             )
-    return Transform(str(path), pull, source, target, assumed)
+    return Transform(str(path), pull, source, target, source_assumed=assumed)
 
 
 def _open_field(path: Path) -> tuple[Grid, Any]:

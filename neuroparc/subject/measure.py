@@ -89,7 +89,7 @@ def measure(
 
 
 def _rows(result: Result, points: Points | None, frame: AcpcFrame | None) -> Iterator[dict[str, Any]]:
-    blank = {column: None if column in _TEXT_COLUMNS else math.nan for column in COLUMNS}
+    blank: dict[str, Any] = {column: None if column in _TEXT_COLUMNS else math.nan for column in COLUMNS}
     blank |= {"side": result.identity["side"], "flagged": result.quality.flagged}
     structures = [blank | _structure_cells(structure, frame) for structure in result.structures]
     if points is None:

@@ -1,10 +1,10 @@
 """Whether a chain of transforms can be the one that takes a seed to the reference."""
 
 import math
+import os
 import re
 from collections.abc import Sequence
-from itertools import pairwise
-from pathlib import Path
+from shlex import quote
 
 import numpy as np
 
@@ -12,14 +12,18 @@ from neuroparc.data.geometry import CORNERS, Grid, Seed
 from neuroparc.errors import InputError
 from neuroparc.io.nifti import Volume
 from neuroparc.io.transforms import Transform
-from neuroparc.method.resample import DisplacementField, rotation_degrees
+from neuroparc.method.resample import DisplacementField, Linear, chain, rotation_degrees
 
 _SAME_VIEW_MM = 4  # between the corners of two fields of view
+_EDITIONS_MM = 10  # those of the MNI152 template differ by up to 8
 _MOST_FOLDED = 0.01  # of the seed
 _MOST_VOLUME_CHANGE = 5  # a newborn's brain has about a third of an adult's volume
 _MOST_DEGREES = 135
 _PROBE_MM = 4
 _SMALLEST_HEAD_MM3 = 8e5
+_CRANIUM_MM = 130  # from the top of the head; the neck below it is in some scans and not in others
+_CENTRAL_MM, _OFF_CENTRE_MM = 22, 35  # from the middle of the cranium; a thalamus lies about 15 mm from it
+UNALIGNED_FIX = "The two images are not aligned: register them, and give the registration with --transform."
 DIRECTION_FIX = (
     "Check that each transform leads from the result towards the reference, and that the one nearest the reference "
     "comes first. '[FILE,1]' inverts a matrix."
@@ -32,38 +36,60 @@ def names(steps: Sequence[Transform]) -> str:
 
 
 def require_forwards(steps: Sequence[Transform], start: Grid, reference: Grid) -> None:
-    """Refuse a chain whose own files show that it runs from the reference to the result."""
+    """Refuse a chain whose recorded grids show that it does not run from `start` to `reference`."""
     if not steps or _same_view(steps[0].target, reference):
         return
     first, last = steps[0], steps[-1]
-    ends_at_result = _same_view(first.target, start)
-    starts_at_reference = _same_view(last.source, reference) and not _same_view(last.source, start)
-    # A field lies on the grid that it leads to. If the reference is the result's own image, it leads elsewhere.
-    leads_away = isinstance(first.pull, DisplacementField) and _same_view(start, reference)
-    if ends_at_result or starts_at_reference or leads_away:
+    if _same_view(first.target, start) or (_same_view(last.source, reference) and not _same_view(last.source, start)):
+        raise InputError(f"{names(steps)}: the grids that it records show that it runs backwards. {DIRECTION_FIX}")
+    is_field = isinstance(first.pull, DisplacementField)
+    if is_field and first.target and (_same_view(start, reference) or not _may_share_space(first.target, reference)):
         raise InputError(
-            f"{names(steps)}: the grids that it records show that it runs backwards, or leads to another image than "
-            f"the reference. {DIRECTION_FIX}"
+            f"{first.name}: this field leads to another image ({first.target}) than the reference ({reference}), so "
+            "it seems to run backwards. Give the opposite warp, or the registration's fixed image as the reference."
         )
 
 
+def _corners(grid: Grid) -> np.ndarray:
+    return grid.canonical.world(CORNERS * np.array(grid.canonical.shape) - 0.5)
+
+
+def _same_view(grid: Grid | None, other: Grid, tolerance_mm: float = _SAME_VIEW_MM) -> bool:
+    """Whether both grids cover the same box, whatever their voxels' size."""
+    return grid is not None and bool(np.abs(_corners(grid) - _corners(other)).max() < tolerance_mm)
+
+
+def _may_share_space(fixed: Grid, reference: Grid) -> bool:
+    """Whether the reference looks like the fixed image: another edition of it, padded evenly, or a small part."""
+    concentric = np.linalg.norm((_corners(fixed) - _corners(reference)).mean(axis=0)) < _SAME_VIEW_MM
+    fixed_mm3, reference_mm3 = (math.prod(grid.shape * grid.spacing) for grid in (fixed, reference))
+    within = fixed.voxel(_corners(reference))
+    is_part = reference_mm3 < fixed_mm3 / 4 and ((within >= -1) & (within <= fixed.shape)).all()
+    return bool(concentric or is_part or _same_view(fixed, reference, _EDITIONS_MM))
+
+
 def require_ants_order(steps: Sequence[Transform]) -> None:
-    """ANTs numbers its files in the order in which the image meets them, and takes them in the reverse order."""
-    numbered = [re.fullmatch(r"(.*)(\d)(GenericAffine\.mat|Warp\.nii(\.gz)?)", step.name) for step in steps]
-    for earlier, later in pairwise(numbered):
-        if earlier and later and earlier[1] == later[1] and earlier[2] < later[2]:
+    """The warp and the affine of one ANTs registration go together, in one of two ways."""
+    given = [(step.name, step.inverted) for step in steps]
+    for number, step in enumerate(steps):
+        if not (found := re.fullmatch(r"(.*)1(Inverse)?Warp\.nii(\.gz)?", step.name)):
+            continue
+        affine, inverse = f"{found[1]}0GenericAffine.mat", bool(found[2])
+        neighbour = given[number - 1 : number] if inverse else given[number + 1 : number + 2]
+        if os.path.exists(affine) and neighbour != [(affine, inverse)]:
+            pair = (f"[{affine},1]", step.name) if inverse else (step.name, affine)
             raise InputError(
-                f"{earlier[0]}: the transforms are out of order. Give {Path(later[0]).name} first, "
-                "as for antsApplyTransforms."
+                f"{step.name}: it is only half of an ANTs registration, whose other half is missing, out of order or "
+                f"backwards. Give: --transform {quote(pair[0])} --transform {quote(pair[1])}"
             )
 
 
-def _same_view(grid: Grid | None, other: Grid) -> bool:
-    """Whether both grids cover the same box, whatever their voxels' size."""
-    if grid is None:
-        return False
-    a, b = (one.canonical.world(CORNERS * np.array(one.canonical.shape) - 0.5) for one in (grid, other))
-    return bool(np.abs(a - b).max() < _SAME_VIEW_MM)
+def require_named_direction(steps: Sequence[Transform], space: str) -> None:
+    """Refuse a chain whose last file has a BIDS name which says that it leads away from the reference's space."""
+    if steps and (found := re.search(r"from-([^_]+)_to-([^_.]+)", os.path.basename(steps[0].name))):
+        start, end = found.groups()[:: -1 if steps[0].inverted else 1]
+        if start == space != end:
+            raise InputError(f"{steps[0].name}: by its name it runs backwards, from {start} to {end}. {DIRECTION_FIX}")
 
 
 def require_anatomical(steps: Sequence[Transform], jacobians: np.ndarray) -> None:
@@ -86,19 +112,33 @@ def require_anatomical(steps: Sequence[Transform], jacobians: np.ndarray) -> Non
     )
 
 
-def require_in_head(steps: Sequence[Transform], seeds: Sequence[Seed], reference: Volume) -> None:
-    """Refuse seeds that land in the air around the head. A blank or cropped reference shows none, and passes."""
-    grid = reference.grid
+def require_in_head(steps: Sequence[Transform], before: Sequence[Seed], after: Sequence[Seed], image: Volume) -> None:
+    """Refuse seeds that land in the air, or far from the middle of the head where the inverse would put them in it.
+
+    A blank or cropped reference shows no head, and passes.
+    """
+    grid = image.grid
     stride = np.ceil(np.maximum(_PROBE_MM / grid.spacing, np.array(grid.shape) / 96)).astype(int)
     shape = -(-np.array(grid.shape) // stride)
     probes = np.argwhere(np.ones(shape, bool))
-    values = np.nan_to_num(reference.take(reference.offsets(grid, probes * stride), np.float32)[:, 0])
+    values = np.nan_to_num(image.take(image.offsets(grid, probes * stride), np.float32)[:, 0])
     air = values[((probes == 0) | (probes == shape - 1)).sum(axis=1) >= 2]  # along the twelve edges of the image
-    if (values > air.max()).sum() * math.prod(stride * grid.spacing) < _SMALLEST_HEAD_MM3:
+    head = grid.world(probes[values > air.max()] * stride)
+    if len(head) * math.prod(stride * grid.spacing) < _SMALLEST_HEAD_MM3:
         return
-    for seed in seeds:
-        if np.median(values.reshape(shape)[tuple((seed.index // stride).T)]) <= np.quantile(air, 0.9):
+    middle = head[head[:, 2] > np.quantile(head[:, 2], 0.99) - _CRANIUM_MM].mean(axis=0)
+    is_linear = all(isinstance(step.pull, Linear) for step in steps)
+    for old, new in zip(before, after, strict=True):
+        if np.median(values.reshape(shape)[tuple((new.index // stride).T)]) <= np.quantile(air, 0.9):
             raise InputError(
-                f"{names(steps)}: the seed lands outside the head in {reference.name}, where that image is empty. "
-                f"{DIRECTION_FIX}"
+                f"{names(steps)}: the seed lands outside the head in {image.name}, where that image is empty. "
+                + (DIRECTION_FIX if steps else UNALIGNED_FIX)
+            )
+        backwards = chain([step.pull for step in steps])(old.xyz)
+        found, if_inverted = (np.linalg.norm(xyz.mean(axis=0) - middle) for xyz in (new.xyz, backwards))
+        if is_linear and found > _OFF_CENTRE_MM and if_inverted < _CENTRAL_MM:
+            raise InputError(
+                f"{names(steps)}: it seems to run backwards. It puts the seed {found:.0f} mm from the middle of the "
+                f"head in {image.name}, and its inverse {if_inverted:.0f} mm. {DIRECTION_FIX} If the seed does lie so "
+                "far out, give a blank image on the same grid as the reference."
             )

@@ -65,12 +65,14 @@ def warp(
         Also replace files that were edited, or written for another result or reference, or by another program.
     """
     results, image, transforms, movings = as_results(result), open_volume(reference), _list(transform), _list(moving)
-    space = space or _space_name(path_of(reference))
+    file = path_of(reference)
+    file_name, space = file.name if file else None, space or _space_name(file)
     guard = output and _guard(Path(output), results, image.grid, space, [reference, *transforms, *movings], overwrite)
     steps = _read_chain(results, image.grid, transforms, [open_volume(source).grid for source in movings])
-    file = path_of(reference)
-    warped = [_warped(one, image.grid, own, space, file and file.name) for one, own in zip(results, steps, strict=True)]
-    registration.require_in_head(steps[0], [one.seed for one in warped], image)
+    registration.require_named_direction(steps[0], space)
+    warped = [_warped(one, image.grid, own, space, file_name) for one, own in zip(results, steps, strict=True)]
+    if image.count == 1:
+        registration.require_in_head(steps[0], [one.seed for one in results], [one.seed for one in warped], image)
     if guard:
         with guard.writing() as folder:
             for one, place in zip(warped, _places(results), strict=True):
@@ -103,7 +105,9 @@ def _space_name(reference: Path | None) -> str:
     """The space or template that a BIDS name gives, or else the file's stem."""
     if reference is None:
         return "reference"
-    entity = re.search(r"(?:^|_)(?:space|tpl)-([^_.]+)", reference.name)
+    entity = re.search(r"(?:^|_)(?:space|tpl)-([^_.]+)", reference.name) or re.match(
+        r"sub-.*_(T[12]w)\.", reference.name
+    )
     return entity[1] if entity else companion(reference, "").name
 
 
@@ -166,7 +170,7 @@ def _resampling(result: Result, grid: Grid, steps: Sequence[Transform]) -> tuple
         ijk, weights = trilinear_weights(seed, landing, pull)
         if (lost := np.mean(weights.sum(axis=0) == 0)) <= _MOST_LOST:
             return resampling(grid, ijk, weights), growth
-    fix = registration.DIRECTION_FIX if steps else "Give the registration between the two images."
+    fix = registration.DIRECTION_FIX if steps else registration.UNALIGNED_FIX
     raise InputError(f"{registration.names(steps)}: {lost:.0%} of the seed falls off the reference's grid. {fix}")
 
 
