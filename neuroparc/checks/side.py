@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
 
+from neuroparc.checks.scan import CLEAR_MAJORITY, majority_side, side_in_template, target_sides
 from neuroparc.data.geometry import Seed
-from neuroparc.data.profiles import Profiles, Targets
-from neuroparc.data.sides import OTHER_SIDE, SPELLINGS, Side, side_of_name
+from neuroparc.data.profiles import Profiles
+from neuroparc.data.sides import OTHER_SIDE, Side, side_of_name
 from neuroparc.errors import InputError
 
-TEMPLATE_CODES = (3, 4, 5)  # NIfTI spaces with the midline at x = 0; "aligned" (2) is what nibabel writes by default
-CLEAR_MAJORITY = 0.9  # of a seed's voxels; a thalamus touches the midline
-NAME_MAJORITY = 0.75  # of the targets; a few, such as the dentate nucleus, belong to the other side
 CLEAR_SLANT = 0.15  # a correlation of x with y or z; a thalamus has about 0.5, and a turned head changes it by 0.1
 
 _CUES = {
@@ -32,28 +29,17 @@ def side_of(profiles: Profiles) -> Side | None:
 
 def _cues(profiles: Profiles) -> dict[str, Side]:
     seed = profiles.seed
-    cues = {"structure": side_of_name(seed.structure or "")}
-    if not seed.on_surface and seed.grid.code in TEMPLATE_CODES:
-        cues["position"] = _side_of_midline(seed)
-    cues["names"] = _side_of_targets(profiles.targets)
+    cues = {
+        "structure": side_of_name(seed.structure or ""),
+        "position": side_in_template(seed),
+        "names": majority_side(target_sides(profiles.targets)),
+    }
     return {cue: side for cue, side in cues.items() if side}
 
 
 def _side_of_midline(seed: Seed) -> Side | None:
     x = seed.xyz[:, 0]
     return "left" if np.mean(x <= 0) >= CLEAR_MAJORITY else "right" if np.mean(x >= 0) >= CLEAR_MAJORITY else None
-
-
-def _side_of_targets(targets: Targets) -> Side | None:
-    if targets.sites is None:
-        votes = Counter(map(side_of_name, targets.names))
-    else:
-        votes = Counter()
-        for structure, count in Counter(() if targets.sites.structure is None else targets.sites.structure).items():
-            votes[side_of_name(structure)] += count
-    side, count = max([("left", votes["left"]), ("right", votes["right"])], key=lambda vote: vote[1])
-    clear = count >= max(NAME_MAJORITY * (votes["left"] + votes["right"]), len(targets) / 2)
-    return SPELLINGS[side] if clear else None
 
 
 def _slant(seed: Seed) -> np.ndarray:
