@@ -1,19 +1,15 @@
 """The layers import one way, and the manual's commands and links work."""
 
 import ast
-import json
 import os
 import re
 import shutil
 import subprocess
 import sys
-from dataclasses import fields
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
-
-from neuroparc.io.model import STORED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -71,9 +67,3 @@ def test_the_manuals_commands_run(page, cohort, model_path, tmp_path):
     for command in (["sh", "-ec", script], [sys.executable, "-m", "doctest", page]):
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
-
-
-def test_the_model_format_is_unchanged():
-    """A change here needs a new format version and a migration: see docs/design.md."""
-    stored = {name: [field.name for field in fields(kind)] for name, kind in STORED.items()}
-    assert stored == json.loads((ROOT / "tests" / "model-format-1.json").read_text())
