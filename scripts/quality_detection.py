@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from neuroparc.checks.reference import fit_reference
-from neuroparc.checks.repairs import mirror_lines
+from neuroparc.checks.sketch import mirror_lines
 from neuroparc.checks.verdict import assess
 from neuroparc.data.geometry import Seed
 from neuroparc.data.targets import common_targets, match_targets

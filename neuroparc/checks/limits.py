@@ -26,6 +26,15 @@ _FRAGILITY = 0.15  # with one training scan, the dead share to allow for each sh
 _SHUFFLED = 0.33  # swapped_targets of a random order is about 0.4
 
 
+def failed(measures: dict[str, float], worst: dict[str, float]) -> list[str]:
+    """The measures that are beyond their limits."""
+    return [
+        name
+        for name, limit in worst.items()
+        if (measures[name] < limit if name in HIGHER_IS_BETTER else measures[name] > limit)
+    ]
+
+
 def repair_limit(reference: Reference, repaired: float) -> float:
     """The gain in typicality that undoing a mix-up can bring by chance: more with a loose fit or few training scans."""
     return 0.02 + 0.05 * (1 - repaired) ** 2 / reference.n_scans**0.5 if repaired > 1.5 * CHANCE else np.inf
@@ -59,11 +68,7 @@ def limits(
 
     unchecked = []
     if not same_protocol or n < 3:
-        cause = (
-            "too few training scans were of this quality"
-            if not same_protocol
-            else "that needs at least 3 training scans"
-        )
+        cause = "that needs at least 3 people" if same_protocol else "too few training scans were of this quality"
         unchecked.append(f"Whether the scan is as typical as left-out training scans: {cause}. Only gross faults show.")
     if "coherence" in usual and np.isfinite(sketch.coherence):
         least = np.clip(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,15 +12,18 @@ import numpy as np
 from neuroparc.checks.side import Hemisphere
 from neuroparc.checks.sketch import Sketch, target_groups, unit
 from neuroparc.data.profiles import Profiles
+from neuroparc.numerics.lattice import spaced_sample
 
-FALSE_ALARMS = 0.005  # for each check, if the training scans' measures are Gaussian
 WEAK_TARGET = 0.1  # of the mean target's streamlines; a sound scan may miss a weaker target altogether
 _CLUMP = 10  # hits come in bundles, so a scan has fewer chances to reach a target than it has hits
 _UNLIKE = 0.5  # the mean correlation between targets' maps under which they can be told apart
+_MOST_FOR_QUARTILE = 32  # scans from which the targets' strengths are taken
+_STRENGTH_STEP = 1.25  # strengths are rounded to powers of this, so that none is one person's own value
+_WITHOUT_OTHERS = ("coherence", "empty_voxels", "targets_per_voxel", "single_counts")  # measures of a scan alone
 
 
 @dataclass(frozen=True, eq=False)
-class Template:
+class TypicalScan:
     """The mean of some sketches."""
 
     maps: np.ndarray  # (n_nodes, g); a column is short where subjects disagree
@@ -26,12 +31,9 @@ class Template:
     strength: np.ndarray  # (n_targets,) the lower quartile of each target's share
 
     @classmethod
-    def of(cls, sketches: list[Sketch]) -> Template:
-        return cls(
-            np.mean([sketch.maps for sketch in sketches], axis=0),
-            np.mean([sketch.correlation for sketch in sketches], axis=0),
-            np.quantile([sketch.strength for sketch in sketches], 0.25, axis=0, method="lower"),
-        )
+    def of(cls, sketches: Sequence[Sketch]) -> TypicalScan:
+        maps, correlation = _sums(sketches)
+        return cls(maps / len(sketches), correlation / len(sketches), _strength(sketches))
 
     @cached_property
     def _contrast(self) -> np.ndarray:
@@ -41,7 +43,7 @@ class Template:
         return (self.maps - distinct * common) / total
 
     def typicality(self, maps: np.ndarray) -> float:
-        """The mean correlation of each target's map with the template's, less what a random order would give.
+        """How much better each target's map correlates with its own typical map than with those of other targets.
 
         A target counts by how well the training scans agree on it.
         """
@@ -75,6 +77,7 @@ class Template:
             "dead_targets": float(expected[sketch.strength == 0].sum() / max(expected.sum(), 1e-9)),
             "swapped_targets": float(np.mean(gain**2) ** 0.5),
             "targets_per_voxel": sketch.reach,
+            "single_counts": sketch.single_counts,
             "target_agreement": float(np.median(own + gain)),  # as if the swaps were undone
         }
 
@@ -83,34 +86,83 @@ class Template:
 class Reference:
     """All that the verdict keeps of the training scans."""
 
-    n_scans: int
+    n_scans: int  # counting each person once
     hemisphere: Hemisphere
     groups: np.ndarray  # (n_targets,) the map that each target joins
-    template: Template
+    template: TypicalScan
     spacing: float  # millimetres between neighbouring voxels
-    usual: dict[str, float]  # each measure's mean, over scans left out of the template in turn
+    usual: dict[str, float]  # each measure's mean, with each person left out of the template in turn
     spread: dict[str, float]  # half the width of its prediction interval; absent with too few scans
+    borrowed: bool = False  # too few people had a scan of this quality, so all of the above is of other scans
+
+    def deviation(self, name: str) -> float:
+        """The standard deviation of a measure over the training scans; NaN if they were too few to tell."""
+        return self.spread.get(name, np.nan) / _prediction_factor(max(self.n_scans, 3))
 
 
 def fit_reference(scans: list[Profiles], side: str | None = None) -> Reference:
     """Summarise one scan from each training subject, all of one quality and with the same targets."""
-    from scipy.special import stdtrit
+    groups = target_groups(scans[0].targets)
+    return summarise([Sketch.of(scan, groups) for scan in scans], range(len(scans)), Hemisphere.of(scans, side), groups)
 
-    groups, nothing = target_groups(scans[0].targets), np.empty(0)
-    sketches = [replace(Sketch.of(scan, groups), roots=nothing, windows=nothing) for scan in scans]
-    template = Template.of(sketches)
-    if len(scans) == 1:
-        rows = [
-            {name: template.measure(sketches[0])[name] for name in ("coherence", "empty_voxels", "targets_per_voxel")}
-        ]
+
+def summarise(
+    sketches: Sequence[Sketch], people: Sequence[object], hemisphere: Hemisphere, groups: np.ndarray
+) -> Reference:
+    """The reference of some scans. `people` says whose each is."""
+    typical, n = TypicalScan.of(sketches), len(set(people))
+    if n == 1:
+        rows = [{name: row[name] for name in _WITHOUT_OTHERS} for row in map(typical.measure, sketches)]
     else:
-        rows = [Template.of(sketches[:i] + sketches[i + 1 :]).measure(sketch) for i, sketch in enumerate(sketches)]
+        rows = [others.measure(sketches[i]) for i, others in left_out(sketches, people)]
     usual, spread = {}, {}
     for name in rows[0]:
-        values = np.array([row[name] for row in rows if np.isfinite(row[name])])
-        if n := len(values):
-            usual[name] = float(values.mean())
-        if n > 2:  # two scans judge each other, which shows no spread
-            spread[name] = float(-stdtrit(n - 1, FALSE_ALARMS) * values.std(ddof=1) * np.sqrt(1 + 1 / n))
+        values = [row[name] for row in rows if np.isfinite(row[name])]
+        if values:
+            usual[name] = float(np.mean(values))
+        if min(n, len(values)) > 2:  # two people judge each other, which shows no spread
+            spread[name] = float(_prediction_factor(n) * np.std(values, ddof=1))
     spacing = float(np.mean([sketch.spacing for sketch in sketches]))
-    return Reference(len(scans), Hemisphere.of(scans, side), groups, template, spacing, usual, spread)
+    return Reference(n, hemisphere, groups, typical, spacing, usual, spread)
+
+
+def left_out(sketches: Sequence[Sketch], people: Sequence[object]) -> Iterator[tuple[int, TypicalScan]]:
+    """Each scan's position, with the typical scan of all other people. The time is linear in the number of scans."""
+    maps, correlation = _sums(sketches)
+    sample = spaced_sample(len(sketches), _MOST_FOR_QUARTILE)
+    for person, own in positions_by_person(people).items():
+        own_maps, own_correlation = _sums([sketches[i] for i in own])
+        others = [sketches[i] for i in sample if people[i] != person] or sketches
+        n = len(sketches) - len(own)
+        typical = TypicalScan((maps - own_maps) / n, (correlation - own_correlation) / n, _strength(others))
+        yield from ((i, typical) for i in own)
+
+
+def positions_by_person(people: Sequence[object]) -> dict[object, list[int]]:
+    positions = defaultdict(list)
+    for i, person in enumerate(people):
+        positions[person].append(i)
+    return positions
+
+
+def _sums(sketches: Sequence[Sketch]) -> tuple[np.ndarray, np.ndarray]:
+    maps, correlation = np.zeros_like(sketches[0].maps), np.zeros_like(sketches[0].correlation)
+    for sketch in sketches:
+        maps += sketch.maps
+        correlation += sketch.correlation
+    return maps, correlation
+
+
+def _strength(sketches: Sequence[Sketch]) -> np.ndarray:
+    quartile = np.quantile([sketch.strength for sketch in sketches], 0.25, axis=0, method="lower")
+    steps = np.round(np.log(np.maximum(quartile, 1e-30)) / np.log(_STRENGTH_STEP))
+    return _STRENGTH_STEP**steps * (quartile > 0)
+
+
+def _prediction_factor(n: int) -> float:
+    """The one-sided 99.5% prediction bound from n Gaussian values, in their standard deviations.
+
+    Student's quantile is interpolated in 1 / (n - 1), because `parcellate` must not import scipy.
+    """
+    freedom, quantile = (np.inf, 20, 10, 6, 5, 4, 3, 2), (2.576, 2.845, 3.169, 3.707, 4.032, 4.604, 5.841, 9.925)
+    return float(np.interp(1 / (n - 1), np.reciprocal(freedom), quantile) * np.sqrt(1 + 1 / n))

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from neuroparc.checks.sketch import NODES, Sketch, unit
-from neuroparc.data.geometry import Seed
+from neuroparc.checks.sketch import NODES, Sketch
 
 AXES = ("left to right", "back to front", "bottom to top")
 _ROWS = "Check the order of the matrix's rows, and the orientation of the profiles against the seed."
@@ -16,23 +15,14 @@ _COLUMNS = "Check that the table of targets lists them in the order of the volum
 FLIPPED = tuple(f"The profiles fit the training scans better when flipped {axis}. {_ROWS}" for axis in AXES)
 
 
-def repairs(sketch: Sketch, seed: Seed) -> Iterator[tuple[str, np.ndarray]]:
+def repairs(sketch: Sketch) -> Iterator[tuple[str, np.ndarray]]:
     """The reason to give for each mix-up, and the scan's maps with it undone."""
     maps, side = sketch.maps, NODES.max() + 1
     for axis, name in enumerate(AXES):
         yield FLIPPED[axis], np.flip(maps.reshape(side, side, side, -1), axis).reshape(maps.shape)
-        if not seed.on_surface:
+        if sketch.mirrored:
             reason = f"The profiles fit the training scans better with each line of voxels mirrored {name}. {_ROWS}"
-            yield reason, unit(sketch.windows @ sketch.roots[mirror_lines(seed, axis)])
+            yield reason, sketch.mirrored[axis]
     yield f"The targets fit the training scans better in reverse order. {_COLUMNS}", maps[:, ::-1]
     for step in (-1, 1):
         yield f"The targets fit the training scans better when all moved by one. {_COLUMNS}", np.roll(maps, step, 1)
-
-
-def mirror_lines(seed: Seed, axis: int) -> np.ndarray:
-    """The permutation that reverses each line of seed voxels along a world axis."""
-    ijk = np.roll(seed.lattice, -axis, axis=1)
-    line = np.ravel_multi_index(ijk.T[1:], ijk.max(axis=0)[1:] + 1) * (ijk[:, 0].max() + 1)
-    partner = np.empty(len(seed), np.intp)
-    partner[np.argsort(line + ijk[:, 0])] = np.argsort(line - ijk[:, 0])
-    return partner

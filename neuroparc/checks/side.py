@@ -79,6 +79,11 @@ class Hemisphere:
             direction * ((slants @ direction).min() >= CLEAR_SLANT),
         )
 
+    @property
+    def crossed(self) -> bool:
+        """Whether the targets were named for the other hemisphere than the seed's."""
+        return self.cues.get("names", self.side) != self.side
+
     def require(self, profiles: Profiles, *, mirrored_profiles: bool = False) -> None:
         """Refuse the other hemisphere. Call it before matching targets too, since that replaces their names.
 

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from neuroparc.checks.usable import require_evidence
 from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Profiles, Targets
-from neuroparc.errors import InputError
 from neuroparc.numerics.graph import seed_graph
 
 MOST_MAPS = 256  # more targets than this are pooled with their neighbours
-LEAST_EVIDENCE = 0.05  # the share of the seed that must hold streamlines
 _LINE = np.linspace(-1.5, 1.5, 5, dtype=np.float32)  # standard deviations from the seed's centre
 _WINDOW = 0.4  # about half the step of _LINE, so that windows overlap
 _MOST_EDGES = 4000  # enough to measure coherence to about 0.02
@@ -23,44 +22,46 @@ NODES = np.array(list(product(range(len(_LINE)), repeat=3)))
 
 @dataclass(frozen=True, eq=False)
 class Sketch:
-    roots: np.ndarray  # (n_voxels, g) centred square roots of the counts, or signed values; unit columns
-    windows: np.ndarray  # (n_nodes, n_voxels) Gaussian windows about NODES
     maps: np.ndarray  # (n_nodes, g) each target's coarse map over the seed; unit columns
+    mirrored: tuple[np.ndarray, ...]  # the maps with each line of voxels reversed along x, y and z; none on a surface
     correlation: np.ndarray  # (g, g) between targets, over voxels
     strength: np.ndarray  # (n_targets,) each target's share of all streamlines
     hits: int  # non-zero values
     reach: float  # non-zero values in a voxel that has any
+    single_counts: float  # the share of non-zero values that are one streamline, which measures counting noise
     empty: float  # share of the seed without streamlines
     empty_by_chance: float  # the share that so few streamlines would leave empty
     coherence: float  # correlation of neighbouring voxels without counting noise; NaN if that cannot be told
     spacing: float  # millimetres between neighbours
+    size: float  # of the seed, in cubic or square millimetres
 
     @classmethod
     def of(cls, profiles: Profiles, groups: np.ndarray) -> Sketch:
         """Sketch a scan, or refuse one that holds no evidence."""
         values, seed = profiles.values, profiles.seed
-        reached = (values != 0).sum(axis=1)
-        _require_evidence(profiles, reached)
-        size = abs(values) if profiles.signed else values
-        strength = size.sum(axis=0, dtype=float)
-        pooled = (_pool(values, groups) / size.max()).astype(np.float32, copy=False)
+        reached = require_evidence(profiles)
+        magnitude = abs(values) if profiles.signed else values
+        strength = magnitude.sum(axis=0, dtype=float)
+        pooled = (_pool(values, groups) / magnitude.max()).astype(np.float32, copy=False)
         roots = pooled if profiles.signed else np.sqrt(pooled)
         # Empty voxels have their own check, and must not distort the maps as well.
         roots = unit((roots - roots[reached > 0].mean(axis=0)) * (reached > 0)[:, None])
-        windows, correlation, graph = _windows(seed), roots.T @ roots, seed_graph(seed)
+        windows, correlation, graph = node_windows(seed), roots.T @ roots, seed_graph(seed)
         edges = graph.edges[(reached[graph.edges] > 0).all(axis=1)]
+        axes = () if seed.on_surface else range(3)
         return cls(
-            roots,
-            windows,
-            unit(windows @ roots),
-            correlation,
-            strength / strength.sum(),
-            int(reached.sum()),
-            float(reached[reached > 0].mean()),
-            float(np.mean(reached == 0)),
-            float(np.exp(-np.quantile(reached[reached > 0], 0.1))) * (not profiles.signed),
-            _coherence(roots, edges[:: len(edges) // _MOST_EDGES + 1]),
-            float(graph.lengths.mean()) if len(graph.lengths) else 0.0,
+            maps=unit(windows @ roots),
+            mirrored=tuple(unit(windows @ roots[mirror_lines(seed, axis)]) for axis in axes),
+            correlation=correlation,
+            strength=strength / strength.sum(),
+            hits=int(reached.sum()),
+            reach=float(reached[reached > 0].mean()),
+            single_counts=np.nan if profiles.signed else _single_counts(values),
+            empty=float(np.mean(reached == 0)),
+            empty_by_chance=float(np.exp(-np.quantile(reached[reached > 0], 0.1))) * (not profiles.signed),
+            coherence=_coherence(roots, edges[:: len(edges) // _MOST_EDGES + 1]),
+            spacing=float(graph.lengths.mean()) if len(graph.lengths) else 0.0,
+            size=float(seed.sizes.sum()),
         )
 
 
@@ -82,6 +83,22 @@ def target_groups(targets: Targets) -> np.ndarray:
     return np.repeat(np.arange(len(parts)), [len(part) for part in parts])[np.argsort(np.concatenate(parts))]
 
 
+def mirror_lines(seed: Seed, axis: int) -> np.ndarray:
+    """The permutation that reverses each line of seed voxels along a world axis."""
+    ijk = np.roll(seed.lattice, -axis, axis=1)
+    line = np.ravel_multi_index(ijk.T[1:], ijk.max(axis=0)[1:] + 1) * (ijk[:, 0].max() + 1)
+    partner = np.empty(len(seed), np.intp)
+    partner[np.argsort(line + ijk[:, 0])] = np.argsort(line - ijk[:, 0])
+    return partner
+
+
+def _single_counts(values: Any) -> float:
+    """The smallest value is taken for one streamline, so that scaling the counts changes nothing."""
+    stored = values if isinstance(values, np.ndarray) else values.data
+    counts = stored[stored > 0]
+    return float(np.mean(counts < 1.5 * counts.min()))
+
+
 def _pool(values: Any, groups: np.ndarray) -> np.ndarray:
     if isinstance(values, np.ndarray) and len(groups) <= MOST_MAPS:
         return values
@@ -93,24 +110,8 @@ def _pool(values: Any, groups: np.ndarray) -> np.ndarray:
     return (values @ member).toarray()
 
 
-def _require_evidence(profiles: Profiles, reached: np.ndarray) -> None:
-    values, what = profiles.values, "signal" if profiles.signed else "streamlines"
-    if not reached.any():
-        cause = "every value inside the seed is zero"
-    elif np.mean(reached > 0) < LEAST_EVIDENCE:
-        cause = f"only {np.count_nonzero(reached)} of the seed's {len(reached)} voxels have any {what}"
-    elif (values.max(axis=0) - values.min(axis=0)).max() <= 1e-6 * abs(values[[0]]).max():
-        cause = "every voxel of the seed has the same profile"
-    else:
-        return
-    raise InputError(
-        f"{profiles.source}: {cause}, so it holds no evidence and a result would only repeat the atlas. "
-        "Check that the run which made it finished, and that it used this seed and these targets."
-    )
-
-
-def _windows(seed: Seed) -> np.ndarray:
-    """Scaled so that a sum of squares over nodes stands for one over voxels."""
+def node_windows(seed: Seed) -> np.ndarray:
+    """(n_nodes, n_voxels) Gaussian windows about NODES. A sum of squares over nodes stands for one over voxels."""
     centred = (seed.xyz - seed.xyz.mean(axis=0)).T.astype(np.float32)
     place = centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-3)
     exponent = ((place[:, None] - _LINE[:, None]) / _WINDOW) ** 2 / 2

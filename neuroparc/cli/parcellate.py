@@ -3,8 +3,15 @@ from typing import Any
 
 import click
 
-from neuroparc.cli.options import PATH, profiles_option, reading_options, seed_option, side_option, targets_option
-from neuroparc.errors import InputError
+from neuroparc.cli.options import (
+    PATH,
+    overwrite_option,
+    profiles_option,
+    reading_options,
+    seed_option,
+    side_option,
+    targets_option,
+)
 
 
 @click.command("parcellate")
@@ -17,19 +24,21 @@ from neuroparc.errors import InputError
 @click.option(
     "--quality",
     type=click.Choice(["low", "high"], case_sensitive=False),
-    help="The scan's quality. [default: low if the model saw such scans]",
+    help="The scan's quality. [default: that of the training scans it resembles; low if in doubt]",
 )
 @click.option("--known", type=PATH, metavar="IMG", help="Labels known at some voxels: 0 unknown, -1 background.")
 @click.option("--subject", metavar="NAME", help="Put this name in the result's file names.")
 @side_option
+@overwrite_option
 @reading_options
-def command(model: Path, profiles: Path, output: Path, subject: str | None, side: str | None, **options: Any) -> None:
+def command(
+    model: Path, profiles: Path, output: Path, subject: str | None, side: str | None, overwrite: bool, **options: Any
+) -> None:
     """Label one scan's seed with a trained model."""
+    from neuroparc.io.result import guard_result
     from neuroparc.subject.parcellate import parcellate
 
-    known = options["known"]
-    if known and known.resolve().parent == output.resolve() and "_dseg." in known.name:
-        raise InputError(f"{known}: the new result would replace these edits. Rename the file, or choose another -o.")
+    guard_result(output, "parcellate", subject, side, inputs=[model, profiles, *options.values()], overwrite=overwrite)
     result = parcellate(model, profiles, side=side, **options)
-    result.save(output, subject, side)
-    click.echo(f"{result}\nWrote {output}")
+    result.save(output, subject, side, overwrite=overwrite)
+    click.echo(f"{result.provenance['ScanQualityReason']}\n{result}\nWrote {output}")

@@ -9,6 +9,7 @@ from neuroparc.cli.options import (
     PATH,
     label_names_option,
     label_threshold_option,
+    overwrite_option,
     reading_options,
     side_option,
     targets_option,
@@ -41,13 +42,15 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.command("train")
 @click.argument("cohort", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, metavar="MODEL", help="The model file, such as model.npz.")
+@overwrite_option
 @training_options
-def command(cohort: Path, output: Path, **options: Any) -> None:
+def command(cohort: Path, output: Path, overwrite: bool, **options: Any) -> None:
     """Learn a model from the scans and labels of a cohort table."""
     from neuroparc.cohort.train import train
-    from neuroparc.io.model import require_model_path
+    from neuroparc.io.outputs import guard_file
 
-    require_model_path(output)
+    inputs = [cohort, *options.values()]
+    guard_file(output, "train", identity={"side": options["side"]}, inputs=inputs, overwrite=overwrite)
     model = train(cohort, **options)
-    model.save(output)
+    model.save(output, overwrite=overwrite)
     click.echo(f"{model}\nWrote {output}")

@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from neuroparc.checks.labels import labelled
+from neuroparc.checks.people import identify
 from neuroparc.cohort.baselines import atlas_of, classifier_of, generic_classifiers
 from neuroparc.cohort.evaluation import OURS, Evaluation, Trial
 from neuroparc.cohort.executor import executor
-from neuroparc.cohort.train import Cohort, Recipe, fit_model, prepare, read_subjects, recipe_of
+from neuroparc.cohort.train import Cohort, Recipe, fit_vetted, prepare, read_subjects, recipe_of, vet_for, warn_of
 from neuroparc.data.profiles import Subject
 from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath, Source
 from neuroparc.io.model import Model
+from neuroparc.io.reading import Reading
 from neuroparc.io.result import Result
 from neuroparc.method.decision import decide
 from neuroparc.method.metrics import centroid, dice, reliability
@@ -40,13 +43,34 @@ def evaluate(
     target_surface: Source | Sequence[Source] = (),
     jobs: int | None = None,
     scheduler: Any = None,
-    **reading: Any,
+    seed_value: int | Sequence[int] | None = None,
+    seed_threshold: float | None = None,
+    structure: str | None = None,
+    seed_axis: int | None = None,
+    surface: Source | None = None,
+    target_atlas: Source | None = None,
 ) -> Evaluation:
-    """Cross-validate by subject, or train on `cohort` and score `test`. A subject in both is left out in turn.
+    """Measure accuracy and calibration on people who were left out of training, beside simpler methods.
 
     Low-quality scans are scored where any has labels, else high-quality ones.
+
+    cohort: a cohort table, or its rows as dicts of paths or nibabel images.
+    test: score these subjects instead of cross-validating. Anyone who is in `cohort` too is left out in turn.
+    folds: the number of groups that are left out. All of a person's rows, and all copies of a scan, stay in one.
+    model: the classifier, one of "ard", "structured-ard", "spike-slab" and "copula".
+    targets: a table that names a stack's volumes, in order.
+    label_names: a table of the labels' index, name and optional color.
+    label_threshold: make one structure, label 1, of everything above this value.
+    side: use the rows of this hemisphere, "left" or "right".
+    target_surface: meshes of the target vertices, which tell the structured priors which targets adjoin.
+    jobs, scheduler: the number of local worker processes, or a Dask scheduler's address or client.
+    seed_value, seed_threshold: the seed is these labels of a segmentation, or what lies above this value.
+    structure, seed_axis: the seed's brain structure in a CIFTI file, and its axis in a dconn where both hold it.
+    surface: the GIFTI mesh of a seed on surface vertices.
+    target_atlas: pool dense columns into this atlas's regions.
     """
-    recipe = recipe_of(cohort, model, label_names, side, target_surface, reading.get("target_atlas"))
+    reading = vars(Reading(seed_value, seed_threshold, structure, seed_axis, surface, target_atlas))
+    recipe = recipe_of(cohort, model, label_names, side, target_surface, target_atlas)
     read = partial(read_subjects, targets=targets, label_threshold=label_threshold, side=side, reading=reading)
     subjects = read(cohort, jobs=jobs, scheduler=scheduler)
     others = subjects if test is None else read(test, jobs=jobs, scheduler=scheduler)
@@ -62,6 +86,8 @@ def compare(
     scheduler: Any = None,
 ) -> Evaluation:
     """`evaluate`, for subjects in memory."""
+    warn_of(vet_for(subjects, recipe).findings)
+    subjects, others = _as_people(subjects, others)
     quality = "low" if any(s.low and s.low.labels is not None for s in others) else "high"
     tested = [s for s in others if (scan := getattr(s, quality)) and scan.labels is not None]
     if not tested:
@@ -73,17 +99,27 @@ def compare(
     return Evaluation.of(sorted(trials, key=lambda trial: trial.subject), quality)
 
 
+def _as_people(subjects: list[Subject], others: list[Subject]) -> tuple[list[Subject], list[Subject]]:
+    """Both lists with one name for each person, and with no scan tested twice."""
+    named, _ = identify([*subjects, *others])
+    training, tested = named[: len(subjects)], named[len(subjects) :]
+    if others is not subjects:
+        renamed = ((given.name, now.name) for given, now in zip(others, tested, strict=True) if given.name != now.name)
+        warn_of(f"Test subject {a} shares a name or a scan with {b}, so they count as one person." for a, b in renamed)
+    copies = identify(tested)[1]
+    return training, [subject for i, subject in enumerate(tested) if i not in copies]
+
+
 def _plan(subjects: list[Subject], tested: list[Subject], folds: int, source: str) -> list[Fold]:
     if folds < 2:
         raise InputError(f"--folds is {folds}. Give 2 or more.")
-    names, wanted = ([s.name.casefold().removeprefix("sub-") for s in group] for group in (subjects, tested))
-    shared = [i for i, name in enumerate(wanted) if name in names]
-    groups = [shared[fold::folds] for fold in range(folds)] + [sorted(set(range(len(tested))) - set(shared))]
+    trained, people = {s.name for s in subjects}, list(dict.fromkeys(s.name for s in tested))
+    shared = [name for name in people if name in trained]
     plan = []
-    for group in filter(None, groups):
-        held = {wanted[i] for i in group}
-        kept = [i for i, name in enumerate(names) if name not in held]
-        if not any(scan and scan.labels is not None for i in kept for scan in (subjects[i].high, subjects[i].low)):
+    for held in filter(None, [*(set(shared[fold::folds]) for fold in range(folds)), set(people) - trained]):
+        kept = [i for i, subject in enumerate(subjects) if subject.name not in held]
+        group = [i for i, subject in enumerate(tested) if subject.name in held]
+        if not labelled([subjects[i] for i in kept]):
             raise InputError(
                 f"{source}: without the subjects being tested, no labelled one is left to train on. "
                 "Give at least two, or other subjects with --test."
@@ -93,9 +129,9 @@ def _plan(subjects: list[Subject], tested: list[Subject], folds: int, source: st
 
 
 def _run_fold(subjects: list[Subject], tested: list[Subject], recipe: Recipe, quality: str, fold: Fold) -> list[Trial]:
-    training = [subjects[i] for i in fold[0]]
-    model = fit_model(training, recipe, ("high", "low") if quality == "low" else ("high",))
-    return score_model(model, training, [tested[i] for i in fold[1]], recipe, quality)
+    cohort = vet_for([subjects[i] for i in fold[0]], recipe)
+    model = fit_vetted(cohort, recipe, ("high", "low") if quality == "low" else ("high",))
+    return score_model(model, cohort.subjects, [tested[i] for i in fold[1]], recipe, quality)
 
 
 def score_model(
@@ -105,7 +141,8 @@ def score_model(
     baselines = {"atlas": atlas_of(model)}
     if quality == "low":
         if low := [replace(s, high=None) for s in training if s.low and s.low.labels is not None]:
-            baselines["low-only"] = classifier_of(fit_model(low, replace(recipe, like=model), ("low",)), "low")
+            alike = replace(recipe, like=model)
+            baselines["low-only"] = classifier_of(fit_vetted(vet_for(low, alike), alike, ("low",)), "low")
         if "high" in model.classifiers:
             baselines["high-unchanged"] = classifier_of(model, "high")
     baselines |= generic_classifiers(model, [prepare(s, model.targets, model.values) for s in training], quality)
@@ -113,25 +150,26 @@ def score_model(
     for subject in tested:
         raw, scan = getattr(subject, quality), getattr(prepare(subject, model.targets, model.values), quality)
         ours, truth = label_scan(model, raw.profiles, scan.atlas, quality), raw.labels
-        trials.append(_score(OURS, subject.name, ours, truth))
+        trials.append(_score(OURS, subject, ours, truth))
         for method, predictor in baselines.items():
             p = predictor(scan)
             labels = model.values[decide(p, ours.seed.sizes, model.background)]
             theirs = replace(ours, labels=labels, probabilities=p[:, model.background :], structures=())
-            trials.append(_score(method, subject.name, theirs, truth))
+            trials.append(_score(method, subject, theirs, truth))
     return trials
 
 
-def _score(method: str, subject: str, result: Result, truth: np.ndarray) -> Trial:
+def _score(method: str, subject: Subject, result: Result, truth: np.ndarray) -> Trial:
     seed, rows, tables = result.seed, [], []
     for column, label in enumerate(result.table):
         found, true = result.labels == label.index, truth == label.index
         error = float(np.linalg.norm(centroid(seed, found) - centroid(seed, true)))
         row = {"index": label.index, "name": label.name, "dice": dice(found, true, seed.sizes), "centroid_mm": error}
+        row |= {"share": seed.sizes @ found / seed.sizes.sum(), "reference_share": seed.sizes @ true / seed.sizes.sum()}
         if result.structures:
             structure, volume = result.structures[column], float(seed.sizes @ true)
             row["volume_covered"] = int(structure.volume_lo - 1e-3 <= volume <= structure.volume_hi + 1e-3)
             row["centroid_covered"] = int(error <= structure.radius_mm) if np.isfinite(error) else np.nan
         rows.append(row)
         tables.append(reliability(result.probabilities[:, column], true))
-    return Trial(method, subject, rows, np.array(tables))
+    return Trial(method, subject.name, rows, np.array(tables), subject.side or "")

@@ -1,7 +1,9 @@
 """Train a model on a cohort."""
 
 import logging
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from os import PathLike
@@ -11,16 +13,18 @@ import numpy as np
 
 from neuroparc import __version__
 from neuroparc.atlas.supplied import class_probabilities
-from neuroparc.checks.reference import fit_reference
-from neuroparc.checks.side import Hemisphere
+from neuroparc.checks.cohort import Vetted, vet
+from neuroparc.checks.labels import labelled
+from neuroparc.checks.people import scans_of
+from neuroparc.checks.priors import check_atlas
 from neuroparc.cohort.executor import executor
 from neuroparc.data.labels import Label, label_table
 from neuroparc.data.profiles import Profiles, Scan, Subject, Targets
-from neuroparc.data.targets import common_targets, listing, match_targets
-from neuroparc.errors import InputError
+from neuroparc.data.targets import listing, match_targets
+from neuroparc.errors import InputError, InputWarning
 from neuroparc.io.cohort import Row, read_cohort, read_subject
-from neuroparc.io.files import AnyPath, Source
-from neuroparc.io.model import Model, require_usable
+from neuroparc.io.files import AnyPath, Source, beside, read_json
+from neuroparc.io.model import Model
 from neuroparc.io.reading import Reading
 from neuroparc.io.tables import read_label_names, read_targets
 from neuroparc.method.fit_cohort import train_cohort
@@ -33,7 +37,6 @@ log = logging.getLogger(__name__)
 
 Cohort: TypeAlias = AnyPath | Iterable[Mapping[str, Any]]
 MODELS = ("ard", "structured-ard", "spike-slab", "copula")
-MAX_LABELS = 64
 _ROWS_WORTH_WORKERS = 24  # with fewer, starting worker processes costs more than it saves
 
 
@@ -65,10 +68,30 @@ def train(
     target_surface: Source | Sequence[Source] = (),
     jobs: int | None = None,
     scheduler: Any = None,
-    **reading: Any,
+    seed_value: int | Sequence[int] | None = None,
+    seed_threshold: float | None = None,
+    structure: str | None = None,
+    seed_axis: int | None = None,
+    surface: Source | None = None,
+    target_atlas: Source | None = None,
 ) -> Model:
-    """Learn from a cohort table, or from its rows as dicts of paths or nibabel images."""
-    recipe = recipe_of(cohort, model, label_names, side, target_surface, reading.get("target_atlas"))
+    """Learn a model from a cohort. Each subject that is left out, or is unlike the others, is named in a warning.
+
+    cohort: a cohort table, or its rows as dicts of paths or nibabel images.
+    model: the classifier, one of "ard", "structured-ard", "spike-slab" and "copula".
+    targets: a table that names a stack's volumes, in order.
+    label_names: a table of the labels' index, name and optional color.
+    label_threshold: make one structure, label 1, of everything above this value.
+    side: use the rows of this hemisphere, "left" or "right".
+    target_surface: meshes of the target vertices, which tell the structured priors which targets adjoin.
+    jobs, scheduler: the number of local worker processes, or a Dask scheduler's address or client.
+    seed_value, seed_threshold: the seed is these labels of a segmentation, or what lies above this value.
+    structure, seed_axis: the seed's brain structure in a CIFTI file, and its axis in a dconn where both hold it.
+    surface: the GIFTI mesh of a seed on surface vertices.
+    target_atlas: pool dense columns into this atlas's regions.
+    """
+    reading = vars(Reading(seed_value, seed_threshold, structure, seed_axis, surface, target_atlas))
+    recipe = recipe_of(cohort, model, label_names, side, target_surface, target_atlas)
     return fit_model(read_subjects(cohort, targets, label_threshold, side, jobs, scheduler, reading), recipe)
 
 
@@ -102,26 +125,48 @@ def read_subjects(
         raise InputError(f"{_name(cohort)}: no scan is given for {listing(empty)}. Fill hq or lq, or remove the row.")
     log.info("Reading %d subjects", len(rows))
     table = None if targets is None else read_targets(targets)
-    read = partial(read_subject, targets=table, label_threshold=label_threshold, reading=Reading(**reading))
+    read = partial(read_row, targets=table, label_threshold=label_threshold, reading=Reading(**reading))
     few = jobs is None and scheduler is None and len(rows) < _ROWS_WORTH_WORKERS
     return executor(1 if few else jobs, scheduler).map(read, rows, "subjects")
 
 
-@one_blas_thread()
+def read_row(row: Row, **options: Any) -> Subject:
+    """`read_subject`, with the flags and caveats of labels that `neuroparc label` made added to each scan's own."""
+    subject = read_subject(row, **options)
+    for quality, scan in scans_of(subject).items():
+        if (labels := row.inputs(quality).labels) is not None and (sidecar := beside(labels, ".json")):
+            with suppress(InputError, LookupError, TypeError):  # another program's sidecar
+                verdict, own = read_json(sidecar)["Quality"], scan.profiles
+                flags = own.flags + tuple(f"Its labels: {reason}" for reason in verdict["Reasons"])
+                caveats = own.caveats + tuple(f"The training labels: {text}" for text in verdict.get("Caveats", ()))
+                scan = replace(scan, profiles=replace(own, flags=flags, caveats=caveats))
+                subject = replace(subject, high=scan) if quality == "high" else replace(subject, low=scan)
+    return subject
+
+
 def fit_model(subjects: list[Subject], recipe: Recipe, qualities: tuple[str, ...] = ("high", "low")) -> Model:
-    """Train on subjects that are in memory. `qualities` names the classifiers that are wanted."""
-    scans = [scan for subject in subjects for scan in (subject.high, subject.low) if scan]
-    side = Hemisphere.of(
-        [s.profiles for s in scans], recipe.side or next((s.side for s in subjects if s.side), None)
-    ).side
-    values = recipe.like.values if recipe.like else label_values(subjects, recipe.source)
-    first = next((scan.profiles for scan in scans if scan.profiles.method), scans[0].profiles)
-    for scan in scans:
-        require_usable(scan.profiles, first.signed, first.method)
-    targets = recipe.like.targets if recipe.like else common_targets([scan.profiles for scan in scans])
-    subjects = [prepare(subject, targets, values) for subject in subjects]
+    """Vet subjects that are in memory, and train on them. `qualities` names the classifiers that are wanted."""
+    cohort = vet_for(subjects, recipe)
+    warn_of(cohort.findings)
+    return fit_vetted(cohort, recipe, qualities)
+
+
+@one_blas_thread()
+def vet_for(subjects: list[Subject], recipe: Recipe) -> Vetted:
+    return vet(subjects, recipe.source, recipe.side, recipe.like.targets if recipe.like else None)
+
+
+def warn_of(findings: Iterable[str]) -> None:
+    for finding in findings:
+        warnings.warn(finding, InputWarning, stacklevel=3)
+
+
+@one_blas_thread()
+def fit_vetted(cohort: Vetted, recipe: Recipe, qualities: tuple[str, ...] = ("high", "low")) -> Model:
+    values, targets = recipe.like.values if recipe.like else cohort.values, cohort.targets
+    subjects = [prepare(subject, targets, values) for subject in cohort.subjects]
     high, low = ([scan.profiles for s in subjects if (scan := getattr(s, quality))] for quality in ("high", "low"))
-    references = {name: fit_reference(seen, side or None) for name, seen in (("high", high), ("low", low)) if seen}
+    first = next((scan for scan in high + low if scan.method), (high + low)[0])
     method = Method(recipe.kind, len(values), len(targets), _graph(recipe, high or low))
     trained = train_cohort(subjects, method, qualities)
     scorers = [classifier.scorer for classifier in trained.classifiers.values()]
@@ -129,7 +174,7 @@ def fit_model(subjects: list[Subject], recipe: Recipe, qualities: tuple[str, ...
         "version": __version__,
         "subjects": {
             "all": len(subjects),
-            "labelled": sum(bool(_labelled(subject)) for subject in subjects),
+            "labelled": sum(bool(labelled([subject])) for subject in subjects),
             "high": len(high),
             "low": len(low),
             "paired": len(high) + len(low) - len(subjects),
@@ -137,21 +182,40 @@ def fit_model(subjects: list[Subject], recipe: Recipe, qualities: tuple[str, ...
         "converged": all(s.linear.converged and s.nonlinear.converged for s in scorers if isinstance(s, Discriminant)),
         **trained.figures,
     }
-    return Model(
+    model = Model(
         kind=recipe.kind,
         table=label_table(values, recipe.names),
         background=bool(values[0] == 0),
         targets=targets,
-        side=side or None,
+        side=cohort.side,
         signed=first.signed,
         method=first.method,
-        needs_atlas=any(scan.atlas is not None for subject in subjects for scan in _labelled(subject)),
+        needs_atlas=any(scan.atlas is not None for _, scan in labelled(subjects)),
         frame=trained.frame,
         atlas=trained.atlas,
         classifiers=trained.classifiers,
-        references=references,
+        references=cohort.references,
         summary=summary,
+        sizes=None if recipe.like else cohort.sizes,
+        bilateral=cohort.bilateral,
+        caveats=cohort.caveats,
     )
+    return _with_atlases_checked(model, subjects)
+
+
+def _with_atlases_checked(model: Model, subjects: list[Subject]) -> Model:
+    """Name the training subjects whose atlas `parcellate` would flag. That needs the atlas learned from the labels."""
+    misplaced = []
+    for name, scan in labelled(subjects):
+        if scan.atlas is not None:
+            seed, source = scan.profiles.seed, f"The atlas of {name}"
+            expected = model.atlas.at(model.frame.locate(seed)[0])
+            misplaced += [
+                f"{name}: {text}" for text in check_atlas(scan.atlas, expected, seed, model.class_names, source)
+            ]
+    warn_of(dict.fromkeys(misplaced))
+    caveat = "In training, some of the supplied atlases did not lie where the labels do."
+    return replace(model, caveats=(*model.caveats, caveat)) if misplaced else model
 
 
 def _name(cohort: Cohort) -> str:
@@ -167,36 +231,6 @@ def _rows(records: Iterable[Mapping[str, Any]], side: str | None) -> list[Row]:
     if not (rows := [row for row in rows if side is None or row.side in (side, None)]):
         raise InputError(f"The cohort has no rows{f' for the {side} side' if side else ''}. Give at least one.")
     return rows
-
-
-def _labelled(subject: Subject) -> list[Scan]:
-    return [scan for scan in (subject.high, subject.low) if scan and scan.labels is not None]
-
-
-def label_values(subjects: list[Subject], source: str) -> np.ndarray:
-    """The classes' label values, ascending, once the labels and atlases are fit to train on."""
-    scans = [(subject.name, scan) for subject in subjects for scan in _labelled(subject)]
-    if not scans:
-        raise InputError(f"{source}: no scan has labels. Fill the labels column, or make some with `neuroparc label`.")
-    if blank := dict.fromkeys(name for name, scan in scans if not np.any(scan.labels)):
-        raise InputError(
-            f"{source}: the labels of {listing(blank)} are 0 all over the seed. "
-            "Check their side and --label-threshold, or remove the row."
-        )
-    if 0 < len(bare := [name for name, scan in scans if scan.atlas is None]) < len(scans):
-        raise InputError(
-            f"{source}: no atlas is given for {listing(dict.fromkeys(bare))}. "
-            "Give one for every labelled subject, or for none."
-        )
-    values = np.unique(np.concatenate([np.unique(np.asarray(scan.labels)) for _, scan in scans]))
-    if len(values) == 1:
-        raise InputError(f"{source}: every seed voxel has the label {values[0]}. Give labels that divide the seed.")
-    if np.count_nonzero(values) > MAX_LABELS:
-        raise InputError(
-            f"{source}: the labels take {np.count_nonzero(values)} values, and the limit is {MAX_LABELS}. "
-            "If they are counts or scores of one structure, give --label-threshold T."
-        )
-    return values
 
 
 def prepare(subject: Subject, targets: Targets, values: np.ndarray) -> Subject:

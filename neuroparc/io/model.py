@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-import os
-import zipfile
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,14 +12,16 @@ import numpy as np
 
 from neuroparc.atlas.frame import Frame
 from neuroparc.atlas.template import Template
-from neuroparc.checks import reference
-from neuroparc.checks.reference import Reference
+from neuroparc.checks.labels import UNTESTED
+from neuroparc.checks.priors import BACKGROUND
+from neuroparc.checks.reference import Reference, TypicalScan
 from neuroparc.checks.side import Hemisphere
+from neuroparc.checks.sizes import Sizes
 from neuroparc.data.geometry import Grid
 from neuroparc.data.labels import Label
-from neuroparc.data.profiles import Profiles, Sites, Targets
-from neuroparc.errors import InputError
+from neuroparc.data.profiles import Sites, Targets
 from neuroparc.io.files import AnyPath, parsing
+from neuroparc.io.outputs import guard_file
 from neuroparc.io.store import read_store, write_store
 from neuroparc.method.blend import Blend
 from neuroparc.method.classifier import Classifier
@@ -31,7 +31,8 @@ from neuroparc.models.field.sampling import Field
 from neuroparc.models.linear.basis import Basis
 from neuroparc.models.linear.weights import Weights
 
-MIN_SEED = 20  # voxels
+# The first release recorded counting by start as "passage" too.
+_RELEASED_METHODS = {"passage": "start or passage", "length-weighted passage": "length-weighted start"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +52,9 @@ class Model:
     classifiers: dict[str, Classifier]  # by quality
     references: dict[str, Reference]  # by quality, where such scans were seen
     summary: dict[str, Any]
+    sizes: Sizes | None = None  # absent from models of the first release
+    bilateral: bool = False  # trained on seeds that hold both hemispheres' structures
+    caveats: tuple[str, ...] = ()  # what every result repeats
 
     @property
     def qualities(self) -> tuple[str, ...]:
@@ -69,9 +73,15 @@ class Model:
         _feed(digest, _plain(self))
         return digest.hexdigest()[:16]
 
-    def save(self, path: AnyPath) -> Path:
-        require_model_path(path)
-        write_store(path, _plain(self))
+    @property
+    def class_names(self) -> list[str]:
+        """The name of each class."""
+        return [BACKGROUND] * self.background + [label.name for label in self.table]
+
+    def save(self, path: AnyPath, *, overwrite: bool = False) -> Path:
+        """Write the model to `path`. Only an unedited model of the same side is replaced, unless `overwrite` is set."""
+        with guard_file(path, "train", identity={"side": self.side}, overwrite=overwrite).writing() as staged:
+            write_store(staged, _plain(self))
         return Path(path)
 
     def __repr__(self) -> str:
@@ -83,31 +93,10 @@ class Model:
             f"{counts['high']} high-quality scans, {counts['low']} low-quality, {counts['paired']} pairs",
             "Atlas: " + ("supplied, so parcellate needs --atlas" if self.needs_atlas else "learned from the labels"),
         ]
-        if counts["labelled"] < 2:
-            lines.append("One labelled subject leaves none to calibrate on: probabilities and intervals are untested.")
+        lines += [f"Caveat: {caveat}" for caveat in self.caveats]
         if not self.summary["converged"]:
             lines.append("A fit ran out of iterations.")
         return "\n".join(lines)
-
-
-def require_usable(profiles: Profiles, signed: bool, method: str | None) -> None:
-    """Refuse a seed too small to have a shape, and values of another kind than a model's."""
-    if len(profiles.seed) < MIN_SEED:
-        raise InputError(
-            f"{profiles.source}: its seed has {len(profiles.seed)} voxels, and at least {MIN_SEED} are needed. "
-            "Check the seed mask."
-        )
-    if profiles.signed != signed:
-        kinds = {True: "signed values, such as correlations", False: "counts, which are never negative"}
-        raise InputError(
-            f"{profiles.source}: it holds {kinds[profiles.signed]}, but the training scans hold {kinds[signed]}. "
-            "Make all profiles the same way, and resample counts with linear interpolation."
-        )
-    if method and profiles.method and profiles.method != method:
-        raise InputError(
-            f"{profiles.source}: it was made by {profiles.method}, but the training scans by {method}. "
-            "Make all profiles the same way."
-        )
 
 
 # The only classes that a file can name. Their names and fields are the file format: see docs/design.md.
@@ -115,16 +104,10 @@ STORED: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(Model, Label, Targets, Sites, Grid, Frame, Template, Classifier, Blend, Field, Reference, Hemisphere),
-        *(Discriminant, Weights, Basis, Copula, Marginals, Forest),
+        *(Discriminant, Weights, Basis, Copula, Marginals, Forest, Sizes),
     )
-} | {"Typical": reference.Template}
+} | {"Typical": TypicalScan}
 _NAMES = {kind: name for name, kind in STORED.items()}
-
-
-def require_model_path(path: AnyPath) -> None:
-    """A model may replace another model, but not the table or image that a slip of the hand named."""
-    if os.path.exists(path) and (os.path.isdir(path) or (os.path.getsize(path) and not zipfile.is_zipfile(path))):
-        raise InputError(f"{path}: it exists and is not a model, so it is left alone. Choose another name.")
 
 
 def load_model(path: AnyPath) -> Model:
@@ -134,6 +117,9 @@ def load_model(path: AnyPath) -> Model:
         model = _built(tree)
         if not isinstance(model, Model):
             raise ValueError("it holds something else")
+        if model.sizes is None:
+            caveats = (UNTESTED,) if model.summary["subjects"]["labelled"] < 2 else ()
+            model = replace(model, method=_RELEASED_METHODS.get(model.method or "", model.method), caveats=caveats)
     return model
 
 

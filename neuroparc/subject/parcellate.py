@@ -1,24 +1,32 @@
 """Label one scan with a trained model."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from neuroparc.atlas.supplied import class_probabilities
-from neuroparc.checks.verdict import assess
+from neuroparc.checks.evidence import check_scan_share
+from neuroparc.checks.priors import check_atlas, check_known
+from neuroparc.checks.resemblance import choose_quality
+from neuroparc.checks.scan import check_scan
+from neuroparc.checks.sizes import check_sizes
+from neuroparc.checks.sketch import Sketch
+from neuroparc.checks.usable import require_usable
+from neuroparc.checks.verdict import assess, combined, reference_for
 from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Profiles, Targets
 from neuroparc.data.results import Quality
+from neuroparc.data.sides import require_side
 from neuroparc.data.targets import listing, match_targets
 from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath, Source, name_of
 from neuroparc.io.images import load_image
 from neuroparc.io.maps import read_atlas, read_values, whole_labels
-from neuroparc.io.model import Model, load_model, require_usable
+from neuroparc.io.model import Model, load_model
 from neuroparc.io.nifti import require_single
 from neuroparc.io.profiles import read_profiles
-from neuroparc.io.reading import Reading
+from neuroparc.io.reading import PLAIN, Reading
 from neuroparc.io.result import Result
 from neuroparc.method.classifier import predict
 from neuroparc.method.decision import decide
@@ -26,14 +34,15 @@ from neuroparc.method.structures import describe
 from neuroparc.models.field.sampling import sample_prior
 
 KNOWN_BACKGROUND = -1  # 0 in a --known image means "not known"
-_MOST_DISTORTION = 1.6  # beyond the differences between people, even from a single training subject
-_FEWEST_TO_JUDGE_BY = 3  # scans of one quality; with fewer, the other quality's are the better reference
 
 
 @dataclass(frozen=True, eq=False)
 class Known:
+    """The voxels whose labels the user gives."""
+
     rows: np.ndarray
     classes: np.ndarray
+    source: str = "The known labels"  # how a message names them
 
 
 def parcellate(
@@ -46,58 +55,112 @@ def parcellate(
     quality: str | None = None,
     known: Source | None = None,
     side: str | None = None,
-    **reading: Any,
+    seed_value: int | Sequence[int] | None = None,
+    seed_threshold: float | None = None,
+    structure: str | None = None,
+    seed_axis: int | None = None,
+    surface: Source | None = None,
+    target_atlas: Source | None = None,
 ) -> Result:
-    """Label a scan's seed. `quality` is "low" or "high": by default low, if the model saw such scans."""
+    """Label a scan's seed, and say whether the result can be trusted.
+
+    model: a trained model, or its file.
+    profiles: a probtrackx2 folder or matrix, a 4D stack, a CIFTI file, or profiles in memory.
+    seed: the mask of the voxels to label.
+    atlas: prior probabilities, with a volume for each label.
+    targets: a table that names a stack's volumes, in order.
+    quality: "low" or "high". By default it is that of the training scans which the scan resembles, and low if in doubt.
+    known: an image of labels known at some voxels, with 0 for unknown and -1 for the background.
+    side: the seed's hemisphere, "left" or "right".
+    seed_value, seed_threshold: the seed is these labels of a segmentation, or what lies above this value.
+    structure, seed_axis: the seed's brain structure in a CIFTI file, and its axis in a dconn where both hold it.
+    surface: the GIFTI mesh of a seed on surface vertices.
+    target_atlas: pool dense columns into this atlas's regions.
+    """
     model = model if isinstance(model, Model) else load_model(model)
+    reading = Reading(seed_value, seed_threshold, structure, seed_axis, surface, target_atlas)
+    require_side(side)
     if quality not in (None, "low", "high"):
         raise InputError(f"The quality is {quality!r}. Give low or high.")
     if side is not None and model.side not in (None, side):
         raise InputError(f"The side is {side}, but the model is for the {model.side}. Use a {side}-side model.")
     if not isinstance(profiles, Profiles):
-        profiles = read_profiles(profiles, seed, targets=targets, reading=Reading(**reading))
-    supplied = (
-        None if atlas is None else class_probabilities(read_atlas(atlas, profiles.seed), model.values, name_of(atlas))
-    )
+        profiles = read_profiles(profiles, seed, targets=targets, reading=reading)
+    elif seed is not None or targets is not None or reading != PLAIN:
+        raise InputError(
+            "The profiles are in memory, and already have their seed and targets. "
+            "Leave out seed, targets and the other options that say how to read a file."
+        )
+    supplied, atlas_name = None, name_of(atlas) if atlas is not None else ""
+    if atlas is not None:
+        supplied = class_probabilities(read_atlas(atlas, profiles.seed), model.values, atlas_name)
     given = None if known is None else _read_known(known, profiles.seed, model)
-    return label_scan(model, profiles, supplied, quality, given)
+    return label_scan(model, profiles, supplied, quality, given, side=side, atlas_name=atlas_name)
 
 
 def label_scan(
-    model: Model, profiles: Profiles, supplied: np.ndarray | None, quality: str | None, known: Known | None = None
+    model: Model,
+    profiles: Profiles,
+    supplied: np.ndarray | None,
+    quality: str | None,
+    known: Known | None = None,
+    *,
+    side: str | None = None,
+    atlas_name: str = "The supplied atlas",
 ) -> Result:
     """Profiles -> probabilities -> joint samples -> labels. `supplied` has a column for each class."""
-    quality = quality or ("low" if "low" in model.qualities else "high")
-    next(iter(model.references.values())).hemisphere.require(profiles)
+    seed, any_reference = profiles.seed, next(iter(model.references.values()))
+    any_reference.hemisphere.require(profiles)
     require_usable(profiles, model.signed, model.method)
+    reasons = check_scan(
+        profiles, side or model.side, bilateral=model.bilateral, crossed=any_reference.hemisphere.crossed
+    )
     profiles = match_targets(profiles, model.targets)
-    if model.needs_atlas and supplied is None:
+    sketch = Sketch.of(profiles, any_reference.groups)
+    choice = choose_quality(model.references, model.classifiers, sketch, quality)
+    reference, same_protocol = reference_for(model.references, choice.quality)
+    verdict = assess(reference, profiles, same_protocol=same_protocol, sketch=sketch)
+
+    other_atlases = []
+    if supplied is not None:
+        other_atlases = [model.atlas.at(model.frame.locate(seed)[0])]
+        reasons += check_atlas(supplied, other_atlases[0], seed, model.class_names, atlas_name)
+    elif model.needs_atlas:
         raise InputError(
             f"{profiles.source}: the model was trained with each subject's atlas, and none is given for this scan. "
             "Give it with --atlas, or in the cohort table's atlas column."
         )
-    classifier, seed = model.classifiers.get(quality) or model.classifiers["low"], profiles.seed
+    classifier = model.classifiers[choice.quality]
     log_p, by_atlas = predict(classifier, model.frame, model.atlas, profiles, supplied)
-    verdict = _verdict(model, profiles, quality, _scan_share(log_p, by_atlas))
     if known is None:
         posterior = sample_prior(classifier.field, seed, log_p)
     else:
         from neuroparc.models.field.known import sample_given  # needs scipy
 
+        reasons += check_known(known.rows, known.classes, np.exp(log_p), model.class_names, known.source)
         posterior = sample_given(classifier.field, seed, log_p, known.rows, known.classes)
     classes = decide(posterior.probabilities, seed.sizes, model.background)
     if known is not None:
         classes[known.rows] = known.classes
+
     values = model.values.astype(np.min_scalar_type(model.values.max()))
+    probabilities = posterior.probabilities[:, model.background :].astype(np.float32)
     return Result(
         seed=seed,
         table=model.table,
         labels=model.values[classes],
-        probabilities=posterior.probabilities[:, model.background :].astype(np.float32),
+        probabilities=probabilities,
         uncertainty=(1 - posterior.probabilities[np.arange(len(seed)), classes]).astype(np.float32),
-        structures=describe(seed, model.table, values[classes], values[posterior.samples]),
-        quality=verdict,
+        structures=describe(seed, model.table, values[classes], values[posterior.samples], probabilities),
+        quality=combined(
+            Quality(profiles.flags + reasons, caveats=profiles.caveats + model.caveats),
+            verdict,
+            Quality(choice.reasons, caveats=choice.caveats),
+            check_sizes(model.sizes, seed, model.frame.distortion(seed), model.table, values[classes]),
+            check_scan_share(log_p, [by_atlas, *other_atlases]),
+        ),
         samples=values[posterior.samples],
+        source=profiles.source,
         provenance={
             "Model": {
                 "Kind": model.kind,
@@ -105,33 +168,13 @@ def label_scan(
                 "Side": model.side,
                 "Version": model.summary["version"],
             },
-            "ScanQuality": quality,
+            "ScanQuality": choice.quality,
+            "ScanQualityReason": choice.why,
             "Atlas": "learned" if supplied is None else "supplied",
             "KnownVoxels": 0 if known is None else len(known.rows),
             "SpatialField": classifier.field.marginals,
         },
     )
-
-
-def _verdict(model: Model, profiles: Profiles, quality: str, scan_share: float) -> Quality:
-    own = model.references.get(quality)
-    enough = own is not None and own.n_scans >= _FEWEST_TO_JUDGE_BY
-    reference = own if own and enough else max(model.references.values(), key=lambda r: (r.n_scans, r is own))
-    verdict = assess(reference, profiles, same_protocol=reference is own, scan_share=scan_share)
-    distortion, reasons = model.frame.distortion(profiles.seed), verdict.reasons
-    if distortion > _MOST_DISTORTION:
-        reasons += (
-            f"The seed's extent differs from the training seeds' by a factor of {distortion:.1f} in one direction, so "
-            "the atlas does not fit it. Check that it is the same structure, drawn the same way, in an upright head.",
-        )
-    return replace(verdict, reasons=reasons, measures=verdict.measures | {"seed_distortion": round(distortion, 4)})
-
-
-def _scan_share(log_p: np.ndarray, by_atlas: np.ndarray) -> float:
-    """Of what the result says beyond the labels' overall sizes, the part that the atlas does not say, in nats."""
-    from_scan = np.sum(np.exp(log_p) * (log_p - np.log(by_atlas)))
-    from_atlas = np.sum(by_atlas * np.log(by_atlas / by_atlas.mean(axis=0)))
-    return float(from_scan / max(from_scan + from_atlas, 1e-12))
 
 
 def _read_known(source: Source, seed: Seed, model: Model) -> Known:
@@ -148,4 +191,4 @@ def _read_known(source: Source, seed: Seed, model: Model) -> Known:
             f"{name}: it holds {listing(v or KNOWN_BACKGROUND for v in strange)}, which the model has no label for. "
             f"Use its values ({listing((label.index for label in model.table), 12)}), and 0 for unknown."
         )
-    return Known(rows, np.searchsorted(model.values, labels[rows]))
+    return Known(rows, np.searchsorted(model.values, labels[rows]), name)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -17,7 +17,7 @@ from neuroparc.data.profiles import Profiles, Targets
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError, InputWarning
 from neuroparc.io.cifti import UnclearSeed
-from neuroparc.io.files import AnyPath, Source, collecting, name_of, parsing
+from neuroparc.io.files import AnyPath, Source, collecting, name_of, parsing, refuse_foreign
 from neuroparc.io.images import load_image
 from neuroparc.io.maps import read_seed
 from neuroparc.io.model import Model, load_model
@@ -26,7 +26,7 @@ from neuroparc.io.reading import Reading
 from neuroparc.io.result import SIDECAR, find_results, load_result
 from neuroparc.io.survey import grid_text, survey
 from neuroparc.io.tables import read_label_names, read_table, read_targets
-from neuroparc.tools.inspect_cohort import check_scan, inspect_cohort
+from neuroparc.tools.inspect_cohort import inspect_cohort, inspect_scan
 
 _ZIP = b"PK\x03\x04"
 
@@ -57,13 +57,29 @@ def inspect(
     atlas: Source | None = None,
     label_threshold: float | None = None,
     side: str | None = None,
-    **reading: Any,
+    seed_value: int | Sequence[int] | None = None,
+    seed_threshold: float | None = None,
+    structure: str | None = None,
+    seed_axis: int | None = None,
+    surface: Source | None = None,
+    target_atlas: Source | None = None,
 ) -> Inspection:
     """Describe profiles, a model, a result or a cohort table. Faults of the input are listed, not raised.
 
-    The other arguments are those of `train` and `parcellate`. Scans are also checked against `model`, if given.
+    path: the file or folder, or an image in memory.
+    seed: the seed mask of profiles, without which their values are not checked.
+    targets: a table that names a stack's volumes, in order.
+    model: also show what this model would refuse or flag, and which of its classifiers it would use.
+    atlas: the scan's atlas, to be checked against that model.
+    label_threshold: a cohort's labels are one structure, of everything above this value.
+    side: the seed's hemisphere, or that of the cohort's rows to check.
+    seed_value, seed_threshold: the seed is these labels of a segmentation, or what lies above this value.
+    structure, seed_axis: the seed's brain structure in a CIFTI file, and its axis in a dconn where both hold it.
+    surface: the GIFTI mesh of a seed on surface vertices.
+    target_atlas: pool dense columns into this atlas's regions.
     """
-    report, settings = Inspection(name_of(path)), Reading(**reading)
+    report = Inspection(name_of(path))
+    settings = Reading(seed_value, seed_threshold, structure, seed_axis, surface, target_atlas)
     with warnings.catch_warnings(record=True) as caught, collecting(report.problems):
         warnings.simplefilter("always", InputWarning)
         against = load_model(model) if isinstance(model, str | os.PathLike) else model
@@ -82,7 +98,7 @@ def inspect(
             report.facts = _target_facts(read_targets(report.name))
         elif scan := _scan(path, seed, targets, settings, report):
             report.facts |= _scan_facts(scan)
-            check_scan(scan, against, side, report.problems, atlas=atlas)
+            report.facts |= inspect_scan(scan, against, side, report.problems, atlas=atlas)
     report.warnings = list(dict.fromkeys([*report.warnings, *(str(warning.message) for warning in caught)]))
     report.problems = list(dict.fromkeys(report.problems))
     return report
@@ -93,6 +109,7 @@ def _kind(source: AnyPath) -> str:
     with parsing(path, "a readable file"):
         if path.is_dir():
             return "result" if _sidecars(path) else "profiles"
+        refuse_foreign(path)
         with path.open("rb") as stream:
             if path.suffix == ".npz" or stream.read(len(_ZIP)) == _ZIP:
                 return "model"

@@ -12,31 +12,38 @@ from typing import Any
 
 import numpy as np
 
-from neuroparc.atlas.supplied import class_probabilities
-from neuroparc.checks.side import Hemisphere
-from neuroparc.cohort.train import label_values
-from neuroparc.data.profiles import Profiles, Scan, Subject, Targets
+from neuroparc.checks.labels import label_values, labelled
+from neuroparc.checks.people import scans_of
+from neuroparc.checks.scan import check_scan
+from neuroparc.checks.usable import require_evidence, require_usable
+from neuroparc.cohort.train import Recipe, read_row, vet_for, warn_of
+from neuroparc.data.profiles import Profiles, Scan, Subject
 from neuroparc.data.targets import listing, target_columns
-from neuroparc.errors import InputError, InputWarning
-from neuroparc.io.cohort import Row, parse_cohort, read_subject
+from neuroparc.errors import InputWarning
+from neuroparc.io.cohort import Row, parse_cohort
 from neuroparc.io.files import AnyPath, collecting
-from neuroparc.io.model import Model, require_usable
+from neuroparc.io.model import Model
 from neuroparc.io.reading import Reading
 from neuroparc.io.tables import read_targets
 from neuroparc.subject.parcellate import parcellate
 
 
-def check_scan(scan: Profiles, model: Model | None, side: str | None, problems: list[str], **options: Any) -> None:
-    """What `train` would refuse in one scan; or, given a model, what `parcellate` would refuse or flag."""
+def inspect_scan(
+    scan: Profiles, model: Model | None, side: str | None, problems: list[str], **options: Any
+) -> dict[str, str]:
+    """What `parcellate` would refuse, flag and say of one scan; or, with no model, as much as can be told of that."""
+    facts = {}
     with collecting(problems):
         if model is not None:
-            for reason in parcellate(model, scan, side=side, **options).quality.reasons:
-                warnings.warn(f"{scan.source} would be flagged: {reason}", InputWarning, stacklevel=2)
-            return
-        if not (scan.values != 0).sum():
-            raise InputError(f"{scan.source}: it is zero all over the seed. Use the seed that was tracked from.")
-        require_usable(scan, scan.signed, scan.method)
-        Hemisphere.of([scan], side)
+            result = parcellate(model, scan, side=side, **options)
+            reasons, caveats = result.quality.reasons, result.quality.caveats
+            facts["Classifier"] = result.provenance["ScanQualityReason"]
+        else:
+            require_usable(scan, scan.signed, scan.method)
+            require_evidence(scan)
+            reasons, caveats = scan.flags + check_scan(scan, side), scan.caveats
+        warn_of([*(f"{scan.source} would be flagged: {reason}" for reason in reasons), *caveats])
+    return facts
 
 
 def inspect_cohort(
@@ -58,37 +65,31 @@ def inspect_cohort(
     rows = [row for row in rows if side is None or row.side in (side, None)]
     if not rows and not faults:
         problems.append(f"{path}: it has no row for the {side} side. Check its side column, the model and --side.")
-    outlines: dict[str | None, list[Subject]] = defaultdict(list)  # by side
-    seen: dict[tuple[str, ...], Targets] = {}
+    by_side: dict[str | None, list[Subject]] = defaultdict(list)
     for number, row in enumerate(rows, 1):
         logging.getLogger(__name__).info("Reading %s (%d of %d)", row.subject, number, len(rows))
         problems += _absent(path, row)
-        subject = read_subject(row, targets=table, label_threshold=label_threshold, reading=reading, problems=problems)
-        for quality, scan in (("high", subject.high), ("low", subject.low)):
-            if scan:
-                atlas = row.inputs(quality).atlas
-                check_scan(scan.profiles, model, row.side or side, problems, atlas=atlas, quality=quality)
-        high, low = (scan and _outline(scan, seen) for scan in (subject.high, subject.low))
-        outlines[row.side or side].append(replace(subject, high=high, low=low))
-    for subjects in outlines.values() if model is None else ():
-        _compare(subjects, str(path), problems)
-    return _facts(rows, [subject for subjects in outlines.values() for subject in subjects])
+        subject = read_row(row, targets=table, label_threshold=label_threshold, reading=reading, problems=problems)
+        for quality, scan in scans_of(subject).items():
+            atlas = row.inputs(quality).atlas
+            inspect_scan(scan.profiles, model, row.side or side, problems, atlas=atlas, quality=quality)
+        by_side[row.side or side].append(subject if model is None else _without_values(subject))
+    for own_side, subjects in by_side.items() if model is None else ():
+        _compare(subjects, str(path), own_side, problems)
+    return _facts(rows, [subject for subjects in by_side.values() for subject in subjects])
 
 
 def _scans(subjects: list[Subject]) -> list[Scan]:
-    return [scan for subject in subjects for scan in (subject.high, subject.low) if scan]
+    return [scan for subject in subjects for scan in scans_of(subject).values()]
 
 
-def _outline(scan: Scan, seen: dict[tuple[str, ...], Targets]) -> Scan:
-    """A scan without its bulk: no values, each label once, and one copy of each list of target names."""
-    found = scan.profiles
-    first = seen.setdefault(found.targets.names, found.targets)
-    targets = replace(found.targets, names=first.names, xyz=None)
-    return Scan(
-        replace(found, values=np.broadcast_to(0, found.values.shape), targets=targets),
-        None if scan.labels is None else np.unique(scan.labels),
-        None if scan.atlas is None else scan.atlas[:1].copy(),
-    )
+def _without_values(subject: Subject) -> Subject:
+    """A cohort for a batch may be far too large to hold in memory."""
+
+    def outline(scan: Scan) -> Scan:
+        return Scan(replace(scan.profiles, values=np.broadcast_to(0, scan.profiles.values.shape)), scan.labels)
+
+    return replace(subject, high=subject.high and outline(subject.high), low=subject.low and outline(subject.low))
 
 
 def _absent(table: AnyPath, row: Row) -> list[str]:
@@ -99,8 +100,8 @@ def _absent(table: AnyPath, row: Row) -> list[str]:
     return [f"{path}: there is no such file. Check the path." for path in paths if not os.path.exists(path)]
 
 
-def _compare(subjects: list[Subject], source: str, problems: list[str]) -> None:
-    """What `train` would refuse. Each scan is compared with the usual one, so that an odd first one is blamed."""
+def _compare(subjects: list[Subject], source: str, side: str | None, problems: list[str]) -> None:
+    """What `train` would refuse or warn of. Scans are compared with the usual one, and not with the first."""
     scans = [scan.profiles for scan in _scans(subjects)]
     uses = Counter((scan.targets.names, scan.signed, scan.method) for scan in scans)
     if not scans:
@@ -111,13 +112,12 @@ def _compare(subjects: list[Subject], source: str, problems: list[str]) -> None:
             require_usable(scan, usual.signed, usual.method)
         with collecting(problems):
             target_columns(scan, usual.targets)
-    if any(scan.labels is not None for scan in _scans(subjects)):
+    if labelled(subjects):
         with collecting(problems):
-            values = label_values(subjects, source)
-            for item in _scans(subjects):
-                if item.atlas is not None:
-                    with collecting(problems):
-                        class_probabilities(item.atlas, values, f"The atlas of {item.profiles.source}")
+            label_values(subjects, source)
+    if labelled(subjects) and not problems:
+        with collecting(problems):
+            warn_of(vet_for(subjects, Recipe(side=side, source=source)).findings)
 
 
 def _facts(rows: list[Row], subjects: list[Subject]) -> dict[str, str]:

@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial import Delaunay
 
 from neuroparc.checks.reference import fit_reference
-from neuroparc.checks.repairs import mirror_lines
+from neuroparc.checks.sketch import mirror_lines
 from neuroparc.checks.verdict import assess
 from neuroparc.data.geometry import Grid, Mesh, Seed
 from neuroparc.data.profiles import Profiles

@@ -1,0 +1,192 @@
+"""Vet a cohort before training: set aside what cannot be right, and learn the verdict's limits from what is sound."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from neuroparc.atlas.supplied import class_probabilities
+from neuroparc.checks.labels import UNTESTED, label_values, labelled, stray_values, without_values
+from neuroparc.checks.outliers import label_faults, scan_faults
+from neuroparc.checks.people import identify, scans_of
+from neuroparc.checks.priors import BACKGROUND, require_atlas
+from neuroparc.checks.reference import Reference, summarise
+from neuroparc.checks.scan import check_scan, holds_both_sides
+from neuroparc.checks.side import Hemisphere
+from neuroparc.checks.sizes import Sizes, label_shares
+from neuroparc.checks.sketch import Sketch, target_groups
+from neuroparc.checks.usable import require_usable
+from neuroparc.data.profiles import Scan, Subject, Targets
+from neuroparc.data.targets import common_targets, listing, match_targets
+
+_FEWEST_TO_HIDE_IN = 3  # people; the mean of fewer is not stored if the other quality has more
+_MOST_CAVEATS = 8  # of the training scans' own, the most frequent first
+_PATH = re.compile(r"\S*[/\\]\S*\w|\S+\.(?:nii|gz|mgz|dot|tck|trk|trx)\b")  # it may hold a patient's name
+
+
+@dataclass(frozen=True, eq=False)
+class Vetted:
+    """A cohort that is fit to train on. Only `findings` names anyone, and a model does not keep those."""
+
+    subjects: list[Subject]  # with one name for each person, and the columns of `targets`
+    targets: Targets
+    values: np.ndarray  # the label value of each class
+    side: str | None
+    bilateral: bool  # every seed holds both hemispheres' structures
+    references: dict[str, Reference]  # by quality
+    sizes: Sizes
+    findings: tuple[str, ...]  # for whoever trains
+    caveats: tuple[str, ...]  # for every result of the model
+
+
+@dataclass
+class _Notes:
+    findings: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+
+
+def vet(subjects: Sequence[Subject], source: str, side: str | None = None, targets: Targets | None = None) -> Vetted:
+    """Refuse a cohort that cannot be trained on, or give what is left of it without copies and broken scans.
+
+    `source` names the cohort in messages. `side` and `targets` are those that the model must have, if any.
+    """
+    notes = _Notes()
+    label_values(subjects, source)
+    subjects = _without_strays(_without_copies(subjects, notes), notes)
+    scans = [scan.profiles for subject in subjects for scan in scans_of(subject).values()]
+    hemisphere = Hemisphere.of(scans, side or next((s.side for s in subjects if s.side), None))
+    first = next((scan for scan in scans if scan.method), scans[0])
+    for scan in scans:
+        require_usable(scan, first.signed, first.method)
+    bilateral = all(holds_both_sides(scan.seed) for scan in scans)
+    _repeat_flags(subjects, hemisphere, bilateral, notes)
+    columns = targets or common_targets(scans)
+    subjects = _with_scans(subjects, lambda scan: replace(scan, profiles=match_targets(scan.profiles, columns)))
+    subjects, references, seeds = _sound_scans(subjects, hemisphere, target_groups(columns), notes)
+    subjects = _sound_labels(subjects, label_values(subjects, source), notes)
+    values, with_labels = label_values(subjects, source), labelled(subjects)
+    _require_atlases(with_labels, values)
+    if len({name for name, _ in with_labels}) == 1:
+        notes.caveats.append(UNTESTED)
+    shares = [label_shares(scan.profiles.seed, np.asarray(scan.labels), values[values > 0]) for _, scan in with_labels]
+    return Vetted(
+        subjects=subjects,
+        targets=columns,
+        values=values,
+        side=hemisphere.side or None,
+        bilateral=bilateral and not hemisphere.side,
+        references=references,
+        sizes=Sizes.of(seeds, len({subject.name for subject in subjects}), np.array(shares)),
+        findings=tuple(dict.fromkeys(notes.findings)),
+        caveats=tuple(dict.fromkeys(_PATH.sub("a file", caveat) for caveat in notes.caveats)),
+    )
+
+
+def _with_scans(subjects: Sequence[Subject], change: Callable[[Scan], Scan | None]) -> list[Subject]:
+    """The subjects with each scan changed. A subject is dropped when no scan is left."""
+    changed = (replace(s, high=s.high and change(s.high), low=s.low and change(s.low)) for s in subjects)
+    return [subject for subject in changed if subject.high or subject.low]
+
+
+def _without_copies(subjects: Sequence[Subject], notes: _Notes) -> list[Subject]:
+    named, copies = identify(subjects)
+    for i, (given, subject) in enumerate(zip(subjects, named, strict=True)):
+        if i in copies:
+            notes.findings.append(f"{given.name} has the same scans as {subjects[copies[i]].name}, and is left out.")
+        elif given.name != subject.name:
+            notes.findings.append(f"{given.name} and {subject.name} share a name or a scan, and count as one person.")
+    return [subject for i, subject in enumerate(named) if i not in copies]
+
+
+def _without_strays(subjects: list[Subject], notes: _Notes) -> list[Subject]:
+    strays = stray_values(subjects)
+    for value, people in strays.items():
+        notes.findings.append(
+            f"Label {value} has only a few voxels, in {listing(people)}. They take their neighbours' label."
+        )
+    return _with_scans(subjects, lambda scan: without_values(scan, list(strays)))
+
+
+def _repeat_flags(subjects: list[Subject], hemisphere: Hemisphere, bilateral: bool, notes: _Notes) -> None:
+    """What was said of the training scans and their labels is said of every result, without anyone's name."""
+    flagged, caveats = Counter[str](), Counter[str]()
+    for subject in subjects:
+        reasons: dict[str, None] = {}
+        for scan in (scan.profiles for scan in scans_of(subject).values()):
+            found = check_scan(scan, hemisphere.side or None, bilateral=bilateral, crossed=hemisphere.crossed)
+            reasons |= dict.fromkeys((*scan.flags, *found))
+            caveats.update(scan.caveats)
+        notes.findings += [f"{subject.name} is flagged: {reason}" for reason in reasons]
+        flagged.update(list(reasons))
+    for reason, count in flagged.most_common(_MOST_CAVEATS):
+        notes.caveats.append(f"In training, {count} of {len(subjects)} subjects were flagged: {reason}")
+    notes.caveats += [caveat for caveat, _ in caveats.most_common(_MOST_CAVEATS)]
+
+
+def _sound_scans(
+    subjects: list[Subject], hemisphere: Hemisphere, groups: np.ndarray, notes: _Notes
+) -> tuple[list[Subject], dict[str, Reference], list[float]]:
+    """The subjects without their unusable scans; and the references and seed sizes of the scans without a fault."""
+    sound: dict[str, list[tuple[str, Scan, Sketch]]] = {}
+    unusable: set[Scan] = set()
+    for quality in ("high", "low"):
+        found = [(s.name, scan, Sketch.of(scan.profiles, groups)) for s in subjects if (scan := getattr(s, quality))]
+        if not found:
+            continue
+        people, scans, sketches = zip(*found, strict=True)
+        whole = summarise(sketches, people, hemisphere, groups)
+        faults = scan_faults([scan.profiles for scan in scans], sketches, people, whole)
+        for i, fault in faults.items():
+            outcome = "is left out" if fault.unusable else "is unlike the others, but is kept"
+            notes.findings.append(f"The {quality}-quality scan of {people[i]} {outcome}. {fault.reason}")
+        unusable |= {scans[i] for i, fault in faults.items() if fault.unusable}
+        if kept := sum(not fault.unusable for fault in faults.values()):
+            notes.caveats.append(f"In training, {kept} of {len(found)} {quality}-quality scans were unlike the others.")
+        minority = 2 * len(faults) < len(found)
+        sound[quality] = [item for i, item in enumerate(found) if i not in faults or not minority]
+    seeds = [sketch.size for items in sound.values() for _, _, sketch in items]
+    kept_subjects = _with_scans(subjects, lambda scan: None if scan in unusable else scan)
+    return kept_subjects, _references(sound, hemisphere, groups), seeds
+
+
+def _references(
+    sound: dict[str, list[tuple[str, Scan, Sketch]]], hemisphere: Hemisphere, groups: np.ndarray
+) -> dict[str, Reference]:
+    """A reference for each quality. None describes only one or two people if it could describe more."""
+
+    def of(items: list[tuple[str, Scan, Sketch]]) -> Reference:
+        people, scans, sketches = zip(*items, strict=True)
+        shape = Hemisphere.of([scan.profiles for scan in scans], hemisphere.side or None)
+        return summarise(sketches, people, replace(hemisphere, midline=shape.midline, slant=shape.slant), groups)
+
+    references = {quality: of(items) for quality, items in sound.items()}
+    largest = max(references.values(), key=lambda reference: reference.n_scans)
+    if largest.n_scans == 1:
+        largest = of([item for items in sound.values() for item in items])
+    return {
+        quality: replace(largest, borrowed=True) if own.n_scans < min(largest.n_scans, _FEWEST_TO_HIDE_IN) else own
+        for quality, own in references.items()
+    }
+
+
+def _sound_labels(subjects: list[Subject], values: np.ndarray, notes: _Notes) -> list[Subject]:
+    people, scans = zip(*labelled(subjects), strict=True)
+    faults = label_faults(scans, people, values)
+    for i, fault in faults.items():
+        outcome = "are left out" if fault.unusable else "disagree with the others', but are kept"
+        notes.findings.append(f"The labels of {people[i]} {outcome}. {fault.reason}")
+        if not fault.unusable:
+            notes.caveats.append("The training subjects' labels disagree with each other in their numbering or place.")
+    unusable = {scans[i] for i, fault in faults.items() if fault.unusable}
+    return _with_scans(subjects, lambda scan: Scan(scan.profiles) if scan in unusable else scan)
+
+
+def _require_atlases(scans: list[tuple[str, Scan]], values: np.ndarray) -> None:
+    names = [f"label {value}" if value else BACKGROUND for value in values]
+    for name, scan in scans:
+        if scan.atlas is not None:
+            source = f"The atlas of {name}"
+            member = np.asarray(scan.labels)[:, None] == values
+            require_atlas(class_probabilities(scan.atlas, values, source), member.astype(float), names, source)

@@ -1,0 +1,142 @@
+"""Training scans and labels that are unlike the other people's."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neuroparc.checks.limits import failed, limits
+from neuroparc.checks.priors import misplaced
+from neuroparc.checks.reference import Reference, left_out, positions_by_person
+from neuroparc.checks.sizes import usual_seed_sizes
+from neuroparc.checks.sketch import Sketch, node_windows, unit
+from neuroparc.checks.verdict import describe_fault, find_mix_up
+from neuroparc.data.profiles import Profiles, Scan
+from neuroparc.data.targets import listing
+
+_MOST_EMPTY = 0.15  # of the seed, beyond the usual share: more, and the run was cut short
+_UNUSUAL = 6  # median absolute deviations, which is about 4 standard deviations
+_FEWEST_FOR_SPREAD = 5  # people
+_LEAST_AGREEMENT = 0.5  # of the other people's, under which labels cannot be of the same structures
+_MOST_UNIQUE = 0.1  # of the seed, that may have a label which nobody else has
+_SMALL_LABEL = 0.02  # of the labelled voxels; a smaller structure's place varies too much to judge
+
+
+@dataclass(frozen=True)
+class Fault:
+    reason: str
+    unusable: bool  # it cannot be right; otherwise it is only unusual
+    typicality: float  # the lowest is dealt with first
+
+
+def set_aside(people: Sequence[str], judge: Callable[[list[int]], dict[int, Fault]]) -> dict[int, Fault]:
+    """The faults that `judge` finds among these people's scans, by position.
+
+    A broken scan makes sound ones look odd too, so the worst are set aside and the rest judged again. Nothing is
+    unusable unless those who remain are a majority.
+    """
+    faults: dict[int, Fault] = {}
+    kept = list(range(len(people)))
+    while len({people[i] for i in kept}) > 1:
+        if not (found := judge(kept)):
+            break
+        worst = sorted(found, key=lambda i: (not found[i].unusable, found[i].typicality))
+        faults |= {i: found[i] for i in worst[: len(kept) // 10 + 1]}
+        kept = [i for i in kept if i not in faults]
+    if 2 * len(faults) >= len(people):
+        return {i: replace(fault, unusable=False) for i, fault in faults.items()}
+    return faults
+
+
+def scan_faults(
+    scans: Sequence[Profiles], sketches: Sequence[Sketch], people: Sequence[str], whole: Reference
+) -> dict[int, Fault]:
+    """The scans of one quality that are unlike the others. `whole` is the reference of them all."""
+
+    def judge(kept: list[int]) -> dict[int, Fault]:
+        own, whose = [sketches[i] for i in kept], [people[i] for i in kept]
+        rows = {k: others.measure(own[k]) for k, others in left_out(own, whose)}
+        robust = _robust(whole, list(rows.values()), len(set(whose)))
+        sizes, faults = usual_seed_sizes([sketch.size for sketch in own], robust.n_scans), {}
+        for k, others in left_out(own, whose):
+            if fault := _scan_fault(replace(robust, template=others), scans[kept[k]], own[k], rows[k], sizes):
+                faults[kept[k]] = fault
+        return faults
+
+    return set_aside(people, judge)
+
+
+def _robust(whole: Reference, rows: list[dict[str, float]], n_people: int) -> Reference:
+    """A reference of medians, which a few broken scans do not move."""
+    usual, spread = {}, {}
+    for name in rows[0]:
+        if values := [row[name] for row in rows if np.isfinite(row[name])]:
+            usual[name] = float(np.median(values))
+            if n_people >= _FEWEST_FOR_SPREAD:
+                spread[name] = _UNUSUAL * float(np.median(np.abs(np.subtract(values, usual[name]))))
+    return replace(whole, n_scans=n_people - 1, usual=usual, spread=spread)
+
+
+def _scan_fault(
+    others: Reference, scan: Profiles, sketch: Sketch, measures: dict[str, float], sizes: tuple[float, float]
+) -> Fault | None:
+    typicality = measures["typicality"]
+    if mix_up := find_mix_up(others, sketch)[0]:
+        return Fault(mix_up, True, typicality)
+    gross = limits(others, sketch, measures, same_protocol=False)[0]  # what no difference of protocol explains
+    gross["empty_voxels"] = max(gross["empty_voxels"], others.usual["empty_voxels"] + _MOST_EMPTY)
+    del gross["dead_targets"]
+    for worst in (gross, limits(others, sketch, measures, same_protocol=True)[0]):
+        for name in failed(measures, worst):
+            reason = describe_fault(name, measures[name], worst[name], others, sketch, scan)
+            return Fault(reason, worst is gross, typicality)
+    if not sizes[0] <= sketch.size <= sizes[1]:
+        reason = (
+            f"Its seed measures {sketch.size:,.0f}, where the others suggest {sizes[0]:,.0f} to {sizes[1]:,.0f}. "
+            "Check that it is whole, and drawn like them."
+        )
+        return Fault(reason, False, typicality)
+    return None
+
+
+def label_faults(scans: Sequence[Scan], people: Sequence[str], values: np.ndarray) -> dict[int, Fault]:
+    """The labelled scans whose labels are numbered otherwise than the other people's, or lie elsewhere."""
+    members = (np.asarray(scan.labels)[:, None] == values for scan in scans)
+    coarse = [
+        (node_windows(scan.profiles.seed) @ (member - member.mean(axis=0)) / len(member) ** 0.5, member.mean(axis=0))
+        for scan, member in zip(scans, members, strict=True)
+    ]
+    maps, shares = (np.array(part) for part in zip(*coarse, strict=True))
+
+    def judge(kept: list[int]) -> dict[int, Fault]:
+        total, holders, found = maps[kept].sum(axis=0), (shares[kept] > 0).sum(axis=0), {}
+        for positions in positions_by_person([people[i] for i in kept]).values():
+            own = [kept[k] for k in positions]
+            others, unique = total - maps[own].sum(axis=0), holders == (shares[own] > 0).sum(axis=0)
+            for i in own:
+                agreement = float(np.vdot(unit(maps[i].reshape(-1, 1)), unit(others.reshape(-1, 1))))
+                found[i] = agreement, _numbering(maps[i], shares[i], others, unique, values)
+        usual = float(np.median([agreement for agreement, _ in found.values()]))
+        elsewhere = (
+            "They do not lie where the other subjects' do. Check that they are this subject's, and not mirrored."
+        )
+        return {
+            i: Fault(reason or elsewhere, True, agreement)
+            for i, (agreement, reason) in found.items()
+            if reason or agreement < _LEAST_AGREEMENT * usual
+        }
+
+    return set_aside(people, judge)
+
+
+def _numbering(
+    maps: np.ndarray, shares: np.ndarray, others: np.ndarray, unique: np.ndarray, values: np.ndarray
+) -> str | None:
+    fix = "Check that they are whole, not mirrored, and numbered like the others."
+    if shares[unique].sum() > _MOST_UNIQUE:
+        held = listing(values[unique & (shares > 0)])
+        return f"{shares[unique].sum():.0%} of the seed has the value {held}, which no other subject has. {fix}"
+    if wrong := misplaced(maps, others, (values > 0) & (shares > _SMALL_LABEL * shares[values > 0].sum())):
+        places = listing(f"{values[k]} lies where the others have {values[other]}" for k, other in wrong.items())
+        return f"Label {places}. {fix}"
+    return None

@@ -1,0 +1,125 @@
+"""Which quality of training scan a scan resembles, and so which classifier should label it.
+
+The low-quality classifier is the cautious one: on a good scan it loses some detail, whereas the high-quality one is
+confidently wrong on a poor scan. So a scan gets the high-quality classifier only if it has earned it.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuroparc.checks.reference import Reference
+from neuroparc.checks.sketch import Sketch
+
+_AS_GOOD = 1.2  # the shortfall, in standard deviations, up to which a scan is as good as the high-quality ones
+_CLEARLY_WORSE = 3.5  # and that from which it is certainly not
+
+
+@dataclass(frozen=True)
+class _Sign:
+    """A measure that tells the qualities apart."""
+
+    words: str
+    better: int  # 1 if a good scan has more of it, -1 if less
+    least_deviation: float  # between sound scans, however alike the training scans were
+    assumed_deviation: float  # when those were too few to tell
+
+
+_SIGNS = {
+    "single_counts": _Sign("share of counts that are a single streamline", -1, 0.02, 0.04),
+    "targets_per_voxel": _Sign("number of targets for each voxel", 1, 0.06, 0.2),  # compared as logarithms
+    "coherence": _Sign("likeness of neighbouring voxels", 1, 0.025, 0.035),
+    "target_agreement": _Sign("agreement with the training scans", 1, 0.02, 0.04),
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    quality: str  # of the classifier to use
+    why: str  # one sentence
+    reasons: tuple[str, ...] = ()  # to flag the result
+    caveats: tuple[str, ...] = ()
+
+
+def choose_quality(
+    references: dict[str, Reference], classifiers: Collection[str], sketch: Sketch, stated: str | None = None
+) -> Choice:
+    """The classifier for a scan: that of the `stated` quality, or else that of the training scans it resembles."""
+    resembled, why, clearly_worse = _resembled(references, sketch)
+    wanted, reasons, caveats = stated or resembled, [], []
+    quality = wanted if wanted in classifiers else next(iter(classifiers))
+    if stated == "high" == quality and clearly_worse:
+        reasons.append(
+            f"It is said to be of high quality, but {why}. The map may be overconfident. "
+            "Leave out --quality, or give the scan in a cohort's lq column."
+        )
+    elif stated not in (None, resembled) and quality == stated and _own(references, "high"):
+        caveats.append(f"The scan is said to be of {stated} quality, but {why}.")
+    if quality != wanted:
+        why = f"the model has no classifier for {wanted} quality"
+        caveats.append(f"The {quality}-quality classifier was used, because {why}.")
+    elif stated:
+        why = "that quality was stated"
+    if quality not in references:
+        caveats.append(f"The model saw no {quality}-quality scan, so its intervals for such scans are an estimate.")
+    return Choice(quality, f"The {quality}-quality classifier was used, because {why}.", tuple(reasons), tuple(caveats))
+
+
+def counts_differ(reference: Reference, measures: dict[str, float]) -> bool:
+    """Whether a scan's counts are unlike the reference's in ways that no order of rows or targets changes."""
+    scores = _scores(reference, measures)
+    return any(abs(scores.get(name, 0)) > _CLEARLY_WORSE for name in ("single_counts", "targets_per_voxel"))
+
+
+def _own(references: dict[str, Reference], quality: str) -> Reference | None:
+    reference = references.get(quality)
+    return None if reference is None or reference.borrowed else reference
+
+
+def _resembled(references: dict[str, Reference], sketch: Sketch) -> tuple[str, str, bool]:
+    """The quality, why, and whether the scan is clearly worse than the high-quality training scans."""
+    high, low = _own(references, "high"), _own(references, "low")
+    if high is None:
+        return "low", "the model saw too few high-quality scans to recognise one", False
+    measures = high.template.measure(sketch)
+    # In a Gaussian-smooth map, the log of the correlation falls with the square of the distance.
+    if measures["coherence"] > 0 and sketch.spacing > 0:
+        measures["coherence"] **= (high.spacing / sketch.spacing) ** 2
+    scores = _scores(high, measures)
+    shortfall = _length(np.minimum(list(scores.values()), 0))
+    as_good = shortfall <= _AS_GOOD
+    if low is not None:
+        from_low = _scores(low, low.template.measure(sketch), high)
+        both = [name for name in scores if name in from_low]
+        nearer_high = _length([scores[name] for name in both]) < _length([from_low[name] for name in both])
+        as_good = nearer_high and shortfall < _CLEARLY_WORSE
+    if as_good:
+        return "high", "the scan resembles the high-quality training scans", False
+    name = min(scores, key=lambda name: scores[name])
+    if scores[name] > -1:
+        return "low", "the scan is more like the low-quality training scans", False
+    why = (
+        f"the scan falls short of the high-quality training scans ({_SIGNS[name].words}: "
+        f"{measures[name]:.2f} against {high.usual[name]:.2f})"
+    )
+    return "low", why, shortfall >= _CLEARLY_WORSE
+
+
+def _scores(reference: Reference, measures: dict[str, float], scale: Reference | None = None) -> dict[str, float]:
+    """By how many of `scale`'s standard deviations each sign is better than the reference's usual value."""
+    scale, scores = scale or reference, {}
+    for name, sign in _SIGNS.items():
+        value, usual, deviation = measures[name], reference.usual.get(name, np.nan), scale.deviation(name)
+        if name == "targets_per_voxel":
+            value, usual, deviation = np.log(value), np.log(usual), deviation / scale.usual[name]
+        # The assumed deviation counts as two more people, since a few people's own is often too small.
+        weight = 0 if np.isnan(deviation) else (scale.n_scans - 1) / (scale.n_scans + 1)
+        variance = weight * np.nan_to_num(deviation) ** 2 + (1 - weight) * sign.assumed_deviation**2
+        if np.isfinite(value - usual):
+            scores[name] = float(sign.better * (value - usual) / max(variance**0.5, sign.least_deviation))
+    return scores
+
+
+def _length(scores: list[float] | np.ndarray) -> float:
+    return float(np.sqrt(np.mean(np.square(scores))))
