@@ -20,6 +20,7 @@ from neuroparc.checks.sketch import Sketch, target_groups
 from neuroparc.checks.usable import require_usable
 from neuroparc.data.profiles import Scan, Subject, Targets
 from neuroparc.data.targets import common_targets, listing, match_targets
+from neuroparc.errors import InputError
 
 _FEWEST_TO_HIDE_IN = 3  # people; the mean of fewer is not stored if the other quality has more
 _MOST_CAVEATS = 8  # of the training scans' own, the most frequent first
@@ -184,9 +185,15 @@ def _sound_labels(subjects: list[Subject], values: np.ndarray, notes: _Notes) ->
 
 
 def _require_atlases(scans: list[tuple[str, Scan]], values: np.ndarray) -> None:
-    names = [f"label {value}" if value else BACKGROUND for value in values]
+    """Refuse atlases that contradict most subjects' labels. One person's labels may well differ from a sound atlas."""
+    names, errors = [f"label {value}" if value else BACKGROUND for value in values], []
     for name, scan in scans:
         if scan.atlas is not None:
-            source = f"The atlas of {name}"
-            member = np.asarray(scan.labels)[:, None] == values
-            require_atlas(class_probabilities(scan.atlas, values, source), member.astype(float), names, source)
+            source, member = f"The atlas of {name}", np.asarray(scan.labels)[:, None] == values
+            supplied = class_probabilities(scan.atlas, values, source)
+            try:
+                require_atlas(supplied, member.astype(float), names, source)
+            except InputError as error:
+                errors.append(error)
+    if 2 * len(errors) > len(scans):
+        raise errors[0]

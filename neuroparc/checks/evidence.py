@@ -8,11 +8,12 @@ from neuroparc.numerics.softmax import log_softmax
 LEAST_SCAN_SHARE = 0.01
 
 
-def check_scan_share(log_p: np.ndarray, atlases: list[np.ndarray]) -> Quality:
+def check_scan_share(log_p: np.ndarray, atlases: list[np.ndarray], supplied: bool) -> Quality:
     """Judge (n, K) log probabilities against the (n, K) probabilities of each atlas that went into them.
 
     The measure is, of the information in the map beyond the labels' overall sizes, the part that the atlases lack.
     Making an atlas sharper or a label more frequent needs no scan, so the atlases are first recalibrated to the map.
+    Repeating an atlas that was `supplied` for this very person may be the best answer, so that is only a caveat.
     """
     p = np.exp(log_p)
     candidates = [np.log(atlases[0]), _recalibrated(log_p, atlases)]
@@ -21,7 +22,8 @@ def check_scan_share(log_p: np.ndarray, atlases: list[np.ndarray]) -> Quality:
     from_atlas = np.sum(atlas * (log_atlas - np.log(atlas.mean(axis=0))))
     share = float(max(from_scan, 0) / max(from_scan + from_atlas, 1e-12))
     reason = "The scan has practically no effect on the result, which repeats the atlas."
-    return Quality((reason,) if share < LEAST_SCAN_SHARE else (), measures={"scan_share": round(share, 4)})
+    said, measures = (reason,) if share < LEAST_SCAN_SHARE else (), {"scan_share": round(share, 4)}
+    return Quality(measures=measures, caveats=said) if supplied else Quality(said, measures=measures)
 
 
 def _recalibrated(log_p: np.ndarray, atlases: list[np.ndarray]) -> np.ndarray:

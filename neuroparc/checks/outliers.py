@@ -9,16 +9,18 @@ from neuroparc.checks.limits import failed, limits
 from neuroparc.checks.priors import misplaced
 from neuroparc.checks.reference import Reference, left_out, positions_by_person
 from neuroparc.checks.sizes import usual_seed_sizes
-from neuroparc.checks.sketch import Sketch, node_windows, unit
+from neuroparc.checks.sketch import Sketch, mirror_lines, node_windows, unit
 from neuroparc.checks.verdict import describe_fault, find_mix_up
 from neuroparc.data.profiles import Profiles, Scan
 from neuroparc.data.targets import listing
 
 _MOST_EMPTY = 0.15  # of the seed, beyond the usual share: more, and the run was cut short
+_MOST_SWAPPED = 0.15  # likewise beyond the usual value
 _UNUSUAL = 6  # median absolute deviations, which is about 4 standard deviations
 _FEWEST_FOR_SPREAD = 5  # people
 _LEAST_AGREEMENT = 0.5  # of the other people's, under which labels cannot be of the same structures
-_MOST_UNIQUE = 0.1  # of the seed, that may have a label which nobody else has
+_MIRROR_GAIN = 0.05  # in agreement, on mirroring labels, that chance does not bring
+_MOST_UNIQUE = 0.1  # of the labelled voxels, the share that may have a label which nobody else has
 _SMALL_LABEL = 0.02  # of the labelled voxels; a smaller structure's place varies too much to judge
 
 
@@ -85,8 +87,12 @@ def _scan_fault(
         return Fault(mix_up, True, typicality)
     gross = limits(others, sketch, measures, same_protocol=False)[0]  # what no difference of protocol explains
     gross["empty_voxels"] = max(gross["empty_voxels"], others.usual["empty_voxels"] + _MOST_EMPTY)
+    gross["swapped_targets"] = max(gross["swapped_targets"], others.usual["swapped_targets"] + _MOST_SWAPPED)
     del gross["dead_targets"]
-    for worst in (gross, limits(others, sketch, measures, same_protocol=True)[0]):
+    unusual = limits(others, sketch, measures, same_protocol=True)[0]
+    if not others.spread:  # against so few people, some targets always seem swapped
+        del unusual["swapped_targets"]
+    for worst in (gross, unusual):
         for name in failed(measures, worst):
             reason = describe_fault(name, measures[name], worst[name], others, sketch, scan)
             return Fault(reason, worst is gross, typicality)
@@ -101,21 +107,21 @@ def _scan_fault(
 
 def label_faults(scans: Sequence[Scan], people: Sequence[str], values: np.ndarray) -> dict[int, Fault]:
     """The labelled scans whose labels are numbered otherwise than the other people's, or lie elsewhere."""
-    members = (np.asarray(scan.labels)[:, None] == values for scan in scans)
-    coarse = [
-        (node_windows(scan.profiles.seed) @ (member - member.mean(axis=0)) / len(member) ** 0.5, member.mean(axis=0))
-        for scan, member in zip(scans, members, strict=True)
-    ]
-    maps, shares = (np.array(part) for part in zip(*coarse, strict=True))
+    variants, shares = (np.array(part) for part in zip(*(_coarse(scan, values) for scan in scans), strict=True))
+    maps = variants[:, 0]
 
     def judge(kept: list[int]) -> dict[int, Fault]:
         total, holders, found = maps[kept].sum(axis=0), (shares[kept] > 0).sum(axis=0), {}
+        n_others = len({people[i] for i in kept}) - 1
         for positions in positions_by_person([people[i] for i in kept]).values():
             own = [kept[k] for k in positions]
             others, unique = total - maps[own].sum(axis=0), holders == (shares[own] > 0).sum(axis=0)
             for i in own:
-                agreement = float(np.vdot(unit(maps[i].reshape(-1, 1)), unit(others.reshape(-1, 1))))
-                found[i] = agreement, _numbering(maps[i], shares[i], others, unique, values)
+                agreement, *mirrored = unit(others.reshape(-1, 1))[:, 0] @ unit(variants[i].reshape(4, -1).T)
+                reason = _numbering(maps[i], shares[i], others, unique, values)
+                if n_others > 1 and max(mirrored) > max(agreement + _MIRROR_GAIN, _LEAST_AGREEMENT):
+                    reason = "They fit the other subjects' labels better when mirrored. Check their orientation."
+                found[i] = float(agreement), reason
         usual = float(np.median([agreement for agreement, _ in found.values()]))
         elsewhere = (
             "They do not lie where the other subjects' do. Check that they are this subject's, and not mirrored."
@@ -129,11 +135,19 @@ def label_faults(scans: Sequence[Scan], people: Sequence[str], values: np.ndarra
     return set_aside(people, judge)
 
 
+def _coarse(scan: Scan, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each label's coarse map as it is and mirrored along each axis, (4, n_nodes, K); and its share of the seed."""
+    seed, member = scan.profiles.seed, np.asarray(scan.labels)[:, None] == values
+    centred, windows = (member - member.mean(axis=0)) / len(seed) ** 0.5, node_windows(seed)
+    mirrored = [centred if seed.on_surface else centred[mirror_lines(seed, axis)] for axis in range(3)]
+    return np.array([windows @ maps for maps in (centred, *mirrored)], np.float32), member.mean(axis=0)
+
+
 def _numbering(
     maps: np.ndarray, shares: np.ndarray, others: np.ndarray, unique: np.ndarray, values: np.ndarray
 ) -> str | None:
     fix = "Check that they are whole, not mirrored, and numbered like the others."
-    if shares[unique].sum() > _MOST_UNIQUE:
+    if shares[unique].sum() > _MOST_UNIQUE * shares[values > 0].sum():
         held = listing(values[unique & (shares > 0)])
         return f"{shares[unique].sum():.0%} of the seed has the value {held}, which no other subject has. {fix}"
     if wrong := misplaced(maps, others, (values > 0) & (shares > _SMALL_LABEL * shares[values > 0].sum())):

@@ -16,10 +16,10 @@ BACKGROUND = "the background"
 _MOST_OF_SEED = 0.5  # a structure expected to take under half of this share cannot take more than this
 _BETTER_MATCH = 0.3  # in correlation, by which a map must prefer another label's place to be called misplaced
 _CLEAR_MATCH = 0.5  # and the correlation that it must reach there
-_MOST_SHIFT = 0.25  # in seed radii, about 3 mm in a thalamus
+_MOST_SHIFT = 0.3  # in seed radii, about 3 mm in a thalamus
 _MOST_UNCOVERED = 0.2  # of the seed
-_IMPLAUSIBLE = 0.02  # the probability under which a known label contradicts the model
-_FEWEST_CONTRADICTIONS = 3  # voxels
+_UNLIKELY_ODDS = 0.12  # of a known label against the model's own, under which it contradicts the model
+_FEW_CORRECTIONS = 12  # voxels that may contradict the model, unless they do so for several labels
 
 
 def misplaced(maps: np.ndarray, expected: np.ndarray, judged: np.ndarray) -> dict[int, int]:
@@ -46,7 +46,7 @@ def require_atlas(supplied: np.ndarray, expected: np.ndarray, names: Sequence[st
     if wrong := misplaced(supplied, expected, is_label):
         places = listing(f"that of {names[k]} lies where {names[other]} is expected" for k, other in wrong.items())
         raise InputError(
-            f"{source}: its volumes are out of order, or it is mirrored: {places}. "
+            f"{source}: its volumes are out of order, or it is mirrored or far out of place: {places}. "
             "Give one volume for each label, in ascending order of their values."
         )
 
@@ -55,11 +55,12 @@ def check_atlas(
     supplied: np.ndarray, expected: np.ndarray, seed: Seed, names: Sequence[str], source: str
 ) -> tuple[str, ...]:
     """Refuse an atlas that cannot be right, and give the reasons to flag one that is badly registered."""
-    require_atlas(supplied, expected, names, source)
     is_label = np.array(names) != BACKGROUND
     fix = "Check its registration to this scan, and its side."
-    if is_label.all() and (uncovered := np.mean(np.ptp(supplied, axis=1) < 1e-3)) > _MOST_UNCOVERED:
+    uncovered = np.mean(np.ptp(supplied, axis=1) < 1e-3)
+    if is_label.all() and _MOST_UNCOVERED < uncovered < 1:
         return (f"The supplied atlas leaves out {uncovered:.0%} of the seed. {fix}",)
+    require_atlas(supplied, expected, names, source)
     shift = atlas_shift(supplied[:, is_label], expected[:, is_label], seed)
     if shift > _MOST_SHIFT * np.sqrt(seed.xyz.var(axis=0).sum()):
         return (f"The supplied atlas lies {shift:.1f} mm from where the training labels put its structures. {fix}",)
@@ -96,16 +97,18 @@ def check_known(
             f"{source}: it marks {counts[k] / len(probabilities):.0%} of the seed as {names[k]}, so it looks like a "
             "mask of the seed. Give each known voxel its label's value, and the others 0."
         )
-    against = probabilities[rows, classes] < np.minimum(_IMPLAUSIBLE, usual[classes] / 4)
+    odds = probabilities[rows, classes] / probabilities[rows].max(axis=1)
+    against = odds < np.minimum(_UNLIKELY_ODDS, usual[classes])  # a small structure is unlikely almost everywhere
     contradicted = np.bincount(classes[against], minlength=len(names))
-    if against.mean() > 0.5 and against.sum() >= _FEWEST_CONTRADICTIONS:
+    many = against.sum() > _FEW_CORRECTIONS or (np.count_nonzero(contradicted) > 2 and against.mean() > 0.8)
+    if (many and against.mean() > 0.5) or np.sum(odds < 1) > 0.7 * len(probabilities):
         suspects = np.flatnonzero(contradicted)
     else:
-        suspects = np.flatnonzero((contradicted > 0.6 * counts) & (contradicted >= 3 * _FEWEST_CONTRADICTIONS))
+        suspects = np.flatnonzero((contradicted > 0.7 * counts) & (contradicted > _FEW_CORRECTIONS))
     if not len(suspects):
         return ()
     places = listing(f"{names[k]} in {names[probabilities[rows[classes == k]].sum(axis=0).argmax()]}" for k in suspects)
     return (
-        f"{against.sum()} of the {len(rows)} known voxels have a label that the model all but rules out there "
+        f"{against.sum()} of the {len(rows)} known voxels have a label that the model finds very unlikely there "
         f"({places}). Check that they use the model's label values, and are not a binary mask or another atlas's.",
     )

@@ -12,8 +12,11 @@ import numpy as np
 from neuroparc.checks.reference import Reference
 from neuroparc.checks.sketch import Sketch
 
-_AS_GOOD = 1.2  # the shortfall, in standard deviations, up to which a scan is as good as the high-quality ones
-_CLEARLY_WORSE = 3.5  # and that from which it is certainly not
+# In standard deviations between high-quality scans. A scan is as good as they are unless it is a little worse by
+# all signs together, or much worse by some.
+_MOST_MEAN_SHORTFALL = 1.0
+_MOST_SHORTFALL = 1.8  # the root mean square of the signs by which it is worse
+_CLEARLY_WORSE = 3.5
 
 
 @dataclass(frozen=True)
@@ -88,12 +91,11 @@ def _resembled(references: dict[str, Reference], sketch: Sketch) -> tuple[str, s
         measures["coherence"] **= (high.spacing / sketch.spacing) ** 2
     scores = _scores(high, measures)
     shortfall = _length(np.minimum(list(scores.values()), 0))
-    as_good = shortfall <= _AS_GOOD
+    as_good = shortfall <= _MOST_SHORTFALL and -np.mean(list(scores.values())) <= _MOST_MEAN_SHORTFALL
     if low is not None:
         from_low = _scores(low, low.template.measure(sketch), high)
         both = [name for name in scores if name in from_low]
-        nearer_high = _length([scores[name] for name in both]) < _length([from_low[name] for name in both])
-        as_good = nearer_high and shortfall < _CLEARLY_WORSE
+        as_good = _distance(scores, both) < _distance(from_low, both) and shortfall < _CLEARLY_WORSE
     if as_good:
         return "high", "the scan resembles the high-quality training scans", False
     name = min(scores, key=lambda name: scores[name])
@@ -119,6 +121,11 @@ def _scores(reference: Reference, measures: dict[str, float], scale: Reference |
         if np.isfinite(value - usual):
             scores[name] = float(sign.better * (value - usual) / max(variance**0.5, sign.least_deviation))
     return scores
+
+
+def _distance(scores: dict[str, float], names: list[str]) -> float:
+    """Agreeing with a reference more than its own scans do is no sign of being unlike them."""
+    return _length([min(scores[name], 0) if name == "target_agreement" else scores[name] for name in names])
 
 
 def _length(scores: list[float] | np.ndarray) -> float:

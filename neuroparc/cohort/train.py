@@ -2,12 +2,11 @@
 
 import logging
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from neuroparc.data.labels import Label, label_table
 from neuroparc.data.profiles import Profiles, Scan, Subject, Targets
 from neuroparc.data.targets import listing, match_targets
 from neuroparc.errors import InputError, InputWarning
-from neuroparc.io.cohort import Row, read_cohort, read_subject
+from neuroparc.io.cohort import Cohort, Row, cohort_name, read_cohort, read_subject
 from neuroparc.io.files import AnyPath, Source, beside, read_json
 from neuroparc.io.model import Model
 from neuroparc.io.reading import Reading
@@ -35,7 +34,6 @@ from neuroparc.numerics.linalg import one_blas_thread
 
 log = logging.getLogger(__name__)
 
-Cohort: TypeAlias = AnyPath | Iterable[Mapping[str, Any]]
 MODELS = ("ard", "structured-ard", "spike-slab", "copula")
 _ROWS_WORTH_WORKERS = 24  # with fewer, starting worker processes costs more than it saves
 
@@ -105,7 +103,7 @@ def recipe_of(
 ) -> Recipe:
     names = () if label_names is None else read_label_names(label_names)
     surfaces = tuple(surfaces) if isinstance(surfaces, list | tuple) else (surfaces,) if surfaces else ()
-    return Recipe(model, names, side, _name(cohort), surfaces=surfaces, target_atlas=target_atlas)
+    return Recipe(model, names, side, cohort_name(cohort), surfaces=surfaces, target_atlas=target_atlas)
 
 
 def read_subjects(
@@ -118,11 +116,13 @@ def read_subjects(
     reading: dict[str, Any],
 ) -> list[Subject]:
     """Every row of one side, read."""
-    rows = read_cohort(cohort, side) if isinstance(cohort, str | PathLike) else _rows(cohort, side)
+    rows = read_cohort(cohort, side)
     if {"left", "right"} <= {row.side for row in rows}:
-        raise InputError(f"{_name(cohort)}: it has both sides, and a model serves one. Choose with --side.")
+        raise InputError(f"{cohort_name(cohort)}: it has both sides, and a model serves one. Choose with --side.")
     if empty := [row.subject for row in rows if row.hq is None and row.lq is None]:
-        raise InputError(f"{_name(cohort)}: no scan is given for {listing(empty)}. Fill hq or lq, or remove the row.")
+        raise InputError(
+            f"{cohort_name(cohort)}: no scan is given for {listing(empty)}. Fill hq or lq, or remove the row."
+        )
     log.info("Reading %d subjects", len(rows))
     table = None if targets is None else read_targets(targets)
     read = partial(read_row, targets=table, label_threshold=label_threshold, reading=Reading(**reading))
@@ -216,21 +216,6 @@ def _with_atlases_checked(model: Model, subjects: list[Subject]) -> Model:
     warn_of(dict.fromkeys(misplaced))
     caveat = "In training, some of the supplied atlases did not lie where the labels do."
     return replace(model, caveats=(*model.caveats, caveat)) if misplaced else model
-
-
-def _name(cohort: Cohort) -> str:
-    return str(cohort) if isinstance(cohort, str | PathLike) else "the cohort"
-
-
-def _rows(records: Iterable[Mapping[str, Any]], side: str | None) -> list[Row]:
-    columns = [field.name for field in fields(Row)][1:]
-    rows = [
-        Row(str(record.get("subject", number + 1)), **{name: record.get(name) or None for name in columns})
-        for number, record in enumerate(records)
-    ]
-    if not (rows := [row for row in rows if side is None or row.side in (side, None)]):
-        raise InputError(f"The cohort has no rows{f' for the {side} side' if side else ''}. Give at least one.")
-    return rows
 
 
 def prepare(subject: Subject, targets: Targets, values: np.ndarray) -> Subject:

@@ -157,7 +157,7 @@ def label_scan(
             verdict,
             Quality(choice.reasons, caveats=choice.caveats),
             check_sizes(model.sizes, seed, model.frame.distortion(seed), model.table, values[classes]),
-            check_scan_share(log_p, [by_atlas, *other_atlases]),
+            check_scan_share(log_p, [by_atlas, *other_atlases], supplied is not None),
         ),
         samples=values[posterior.samples],
         source=profiles.source,

@@ -20,7 +20,7 @@ from neuroparc.cohort.train import Recipe, read_row, vet_for, warn_of
 from neuroparc.data.profiles import Profiles, Scan, Subject
 from neuroparc.data.targets import listing, target_columns
 from neuroparc.errors import InputWarning
-from neuroparc.io.cohort import Row, parse_cohort
+from neuroparc.io.cohort import Row, parse_cohort, rows_of_side
 from neuroparc.io.files import AnyPath, collecting
 from neuroparc.io.model import Model
 from neuroparc.io.reading import Reading
@@ -62,9 +62,9 @@ def inspect_cohort(
     rows, faults = parse_cohort(path)
     problems += faults
     side = side or (model.side if model else None)
-    rows = [row for row in rows if side is None or row.side in (side, None)]
-    if not rows and not faults:
-        problems.append(f"{path}: it has no row for the {side} side. Check its side column, the model and --side.")
+    usable, rows = rows, []
+    with collecting(problems):
+        rows = rows_of_side(path, usable, side) if usable else []
     by_side: dict[str | None, list[Subject]] = defaultdict(list)
     for number, row in enumerate(rows, 1):
         logging.getLogger(__name__).info("Reading %s (%d of %d)", row.subject, number, len(rows))

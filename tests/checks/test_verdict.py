@@ -77,13 +77,6 @@ def test_a_scan_without_evidence_is_refused_in_use_and_in_training(reference, sc
             call()
 
 
-def test_only_a_scan_share_near_zero_is_a_reason(reference, scans):
-    assert not assess(reference, scans[0], scan_share=0.1).flagged
-    quality = assess(reference, scans[0], scan_share=0.001)
-    assert "repeats the atlas" in quality.reasons[0]
-    assert quality.measures["scan_share"] == 0.001
-
-
 @given(scale=st.floats(1e-9, 1e9), shift=st.tuples(*[st.floats(-200, 200)] * 3), dense=st.booleans())
 def test_streamlines_position_and_storage_change_nothing(reference, scans, scale, shift, dense):
     scan, affine = scans[0], scans[0].seed.grid.affine.copy()

@@ -58,7 +58,7 @@ def test_the_commands_write_a_whole_and_repeatable_result(cli, cohort, unseen, m
     assert "Training" in cli("train", cohort / "cohort.tsv", *names, "-o", tmp_path / "model").stderr
     for name in "ab":
         cli("parcellate", tmp_path / "model", *arguments(row), "-o", tmp_path / name)
-    assert all(path.read_bytes() == (tmp_path / "b" / path.name).read_bytes() for path in (tmp_path / "a").iterdir())
+    assert all(path.read_bytes() == (tmp_path / "b" / path.name).read_bytes() for path in tmp_path.glob("a/[!.]*"))
     endings = "dseg.nii.gz", "probseg.nii.gz", "dseg.tsv", "dseg.json", "structures.tsv"
     (labels,), (chances,), (legend,), (sidecar,), (structures,) = (list(tmp_path.glob(f"a/*_{e}")) for e in endings)
     inside = data(row["seed"]) > 0
@@ -182,11 +182,11 @@ def test_unusable_known_voxels_are_refused(value, message, model, unseen):
 def test_users_files_are_not_overwritten(cli, cohort, model, model_path, unseen, tmp_path):
     row, notes = rows(unseen)[0], tmp_path / "cohort.tsv"
     notes.write_text("mine")
-    assert "not a model" in cli("train", cohort / "cohort.tsv", "-o", notes, ok=False).stderr
+    assert "--overwrite" in cli("train", cohort / "cohort.tsv", "-o", notes, ok=False).stderr
     assert notes.read_text() == "mine"
     edited = next(p for p in label(model, row).save(tmp_path / "r") if p.name.endswith("_dseg.nii.gz"))
     done = cli("parcellate", model_path, *arguments(row), "--known", edited, "-o", tmp_path / "r", ok=False)
-    assert "edits" in done.stderr
+    assert "would replace this input" in done.stderr
 
 
 @pytest.mark.parametrize(
