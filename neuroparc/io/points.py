@@ -21,7 +21,13 @@ from neuroparc.io.tables import NoHeader, Record, read_table
 MAX_POINTS = 1000
 _FARTHEST_MM = 1e4
 _TO_RAS = {"RAS": np.array([1, 1, 1]), "LPS": np.array([-1, -1, 1])}
-_TABLE_SYSTEMS = {"xyz": "RAS", "ras": "RAS", "lps": "LPS"}  # Slicer's own tables name their columns by direction
+_TABLE_SYSTEMS = {
+    ("x", "y", "z"): "RAS",
+    ("x_mm", "y_mm", "z_mm"): "RAS",
+    ("x_(mm)", "y_(mm)", "z_(mm)"): "RAS",
+    ("r", "a", "s"): "RAS",  # Slicer's own tables name their columns by direction
+    ("l", "p", "s"): "LPS",
+}
 _FCSV_SYSTEMS = {"0": "RAS", "1": "LPS"}  # as Slicer coded them before 4.11
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 _FCSV_STATUS = 14  # Slicer 5 adds this column without naming it
@@ -62,8 +68,10 @@ def read_points(source: PointSource) -> Points:
 def _entries(source: PointSource) -> Iterator[_Entry]:
     if isinstance(source, Mapping):
         return (("the points", str(name), position) for name, position in source.items())
-    readers = {".json": _markups, ".fcsv": _fcsv}
-    return readers.get(Path(source).suffix.lower(), _table)(source)
+    text = read_text(source)  # the content decides: a spreadsheet saves an .fcsv file as .csv
+    if text.lstrip().startswith("{") or Path(source).suffix.lower() == ".json":
+        return _markups(source)
+    return _fcsv(source, text) if re.search(r"(?i)# *(markups fiducial|coordinatesystem)", text) else _table(source)
 
 
 def _to_ras(path: AnyPath, system: str) -> np.ndarray:
@@ -82,16 +90,16 @@ def _table(path: AnyPath) -> Iterator[_Entry]:
     if column is None:
         raise InputError(f"{path}: no column names the points. Add one headed name.")
     for record in records:
-        if "centroid_mm" in record and not record.optional("x"):  # a row of `measure` for a structure alone
-            continue
+        if record["defined"] == "0" or ("centroid_mm" in record and not record.optional("x")):
+            continue  # a point that was not placed in Slicer, or a row of `measure` for a structure alone
         system = record["coordinate_system"] or _TABLE_SYSTEMS[axes]
         yield record.where, record[column], _to_ras(record.where, system) * [record.number(axis) for axis in axes]
 
 
-def _positions_table(path: AnyPath) -> tuple[str, list[Record]]:
+def _positions_table(path: AnyPath) -> tuple[tuple[str, ...], list[Record]]:
     for axes in _TABLE_SYSTEMS:
         with suppress(NoHeader):
-            return axes, read_table(path, required=tuple(axes))
+            return axes, read_table(path, required=axes)
     raise InputError(f"{path}: no row names the columns. Add a header row that has name, x, y and z (RAS millimetres).")
 
 
@@ -107,8 +115,7 @@ def _markups(path: AnyPath) -> Iterator[_Entry]:
                 yield str(path), point.get("label", "").strip(), to_ras * np.reshape(point["position"], 3)
 
 
-def _fcsv(path: AnyPath) -> Iterator[_Entry]:
-    text = read_text(path)
+def _fcsv(path: AnyPath, text: str) -> Iterator[_Entry]:
     header = {key.lower(): value.strip() for key, value in re.findall(r"(?m)^# *(\w+) *=(.*)", text)}
     system = header.get("coordinatesystem", "").strip(", ")  # a spreadsheet pads the line with commas
     to_ras = _to_ras(path, _FCSV_SYSTEMS.get(system, system))

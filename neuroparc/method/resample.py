@@ -143,19 +143,28 @@ def _weights_at(positions: np.ndarray, row_of: np.ndarray, n_old: int) -> sparse
     return sparse.csr_array((weights[point, corner], (new[point], old[point, corner])), (len(positions), n_old))
 
 
+def fullest(shares: np.ndarray) -> np.ndarray:
+    """The voxels that stand for a region, ascending, from the (n,) share of each that lies in it.
+
+    The shares add up to the region's volume, so that many voxels are kept. A threshold of one half would shrink it.
+    """
+    return np.sort(np.argsort(-_untied(shares))[: round(shares.sum())])
+
+
 def resampling(grid: Grid, ijk: np.ndarray, weights: sparse.csr_array) -> Resampling:
     """Choose the new seed among the voxels `ijk` of `grid`, from their trilinear weights.
 
-    The voxels' shares of seed add up to its volume, so that many voxels are kept, those with the largest shares. A
-    threshold of one half would shrink it. Weights are then scaled to sum to 1, so the edge's probabilities do not fade.
-    Ties are common between aligned grids. They are broken at random, since any rule would shift the map one way.
+    The weights are then scaled to sum to 1, so that probabilities do not fade at the seed's edge.
     """
     order = np.lexsort(grid.reindex(ijk, grid.canonical).T[::-1])  # as a Seed orders its voxels
-    ijk, weights, rng = ijk[order], weights[order], np.random.default_rng(0)
-    shares = weights.sum(axis=1)
-    kept = np.sort(np.argsort(-shares - _TIE * rng.random(len(shares)))[: max(1, round(shares.sum()))])
-    weights = sparse.diags_array(1 / shares[kept]) @ weights[kept]
+    kept = order[fullest(weights.sum(axis=1)[order])]
+    weights = weights[kept]
+    weights = sparse.diags_array(1 / weights.sum(axis=1)) @ weights
     weights.sort_indices()
-    untied = weights.copy()
-    untied.data += _TIE * rng.random(untied.nnz)
+    untied = sparse.csr_array((_untied(weights.data), weights.indices, weights.indptr), weights.shape)
     return Resampling(Seed.of_voxels(grid, ijk[kept]), weights, untied.argmax(axis=1))
+
+
+def _untied(weights: np.ndarray) -> np.ndarray:
+    """Ties are common between aligned grids. They are broken at random, since any rule would shift the map one way."""
+    return weights + _TIE * np.random.default_rng(0).random(len(weights))

@@ -22,14 +22,14 @@ from neuroparc.io.outputs import Output, digest, guard_folder
 from neuroparc.io.result import Result, find_results, result_files, write_result
 from neuroparc.io.transforms import Transform, TransformSource, field_grid, read_transforms
 from neuroparc.method.decision import decide
-from neuroparc.method.resample import Resampling, chain, find_landing, jacobians, resampling, trilinear_weights
+from neuroparc.method.resample import Resampling, chain, find_landing, fullest, jacobians, resampling, trilinear_weights
 from neuroparc.method.structures import describe
 from neuroparc.subject import registration
 from neuroparc.subject.sides import Results, as_results
 
 MNI_2MM = Grid((91, 109, 91), from_matvec(np.diag([-2.0, 2, 2]), [90, -126, -72]), code=4)  # as FSL stores MNI152
 _MOST_LOST = 0.005  # of the seed's voxels
-_LARGEST_VOXEL_MM = 10
+_LARGEST_VOXEL_MM, _FEWEST_VOXELS = 10, 5
 _NOTABLE_VOLUME_CHANGE = 0.05
 
 
@@ -158,15 +158,15 @@ def _read_chain(
 def _resampling(result: Result, grid: Grid, steps: Sequence[Transform]) -> tuple[Resampling, float]:
     """The seed on the new grid, and the factor by which the chain changes its volume."""
     seed, pull = result.seed, chain([step.pull for step in steps])
-    if grid.spacing.max() > _LARGEST_VOXEL_MM:
-        raise InputError(f"The reference has {grid}, which is too coarse. Give an image with smaller voxels.")
+    n_voxels = seed.sizes.sum() / abs(np.linalg.det(grid.affine))
+    require_within("On the reference's grid", round(n_voxels), "seed voxels")
+    if grid.spacing.max() > _LARGEST_VOXEL_MM or n_voxels < _FEWEST_VOXELS:
+        raise InputError(f"The reference has {grid}, which is too coarse for the seed. Give one with smaller voxels.")
     landing = find_landing(seed, grid, pull)
     lost = 1.0
     if len(derivatives := jacobians(pull, landing.xyz)):
         registration.require_anatomical(steps, derivatives)
         growth = 1 / float(np.linalg.det(derivatives).mean())
-        n_voxels = growth * seed.sizes.sum() / abs(np.linalg.det(grid.affine))
-        require_within("On the reference's grid", round(n_voxels), "seed voxels")
         ijk, weights = trilinear_weights(seed, landing, pull)
         if (lost := np.mean(weights.sum(axis=0) == 0)) <= _MOST_LOST:
             return resampling(grid, ijk, weights), growth
@@ -202,13 +202,19 @@ def _warped(result: Result, grid: Grid, steps: Sequence[Transform], space: str, 
 
 
 def _classes(result: Result, moved: Resampling, probabilities: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The new voxels' classes, from the old ones' `probabilities` and `classes`. Class 0 is the background."""
-    if not result.provenance.get("Calibrated", True):
-        if classes.all() and np.array_equal(probabilities.argmax(axis=1), classes):
-            return (moved.weights @ probabilities).argmax(axis=1)
-        probabilities = np.eye(probabilities.shape[1])[classes]  # a rule other than the largest share chose them
-    first = 0 if probabilities[:, 0].max() > 1e-3 else 1
-    return first + decide(moved.weights @ probabilities[:, first:], moved.seed.sizes, background=not first)
+    """The new voxels' classes, from the old ones' `probabilities` and `classes`. Class 0 is the background.
+
+    Uncalibrated shares cannot say how large a structure is, so there the labelled part of the seed keeps its volume.
+    """
+    if result.provenance.get("Calibrated", True):
+        first = 0 if probabilities[:, 0].max() > 1e-3 else 1
+        return first + decide(moved.weights @ probabilities[:, first:], moved.seed.sizes, background=not first)
+    members, labelled = np.eye(probabilities.shape[1])[classes], classes > 0
+    by_largest_share = np.array_equal(1 + probabilities[labelled, 1:].argmax(axis=1), classes[labelled])
+    scores = moved.weights @ (probabilities * labelled[:, None] if by_largest_share else members)
+    chosen, kept = np.zeros(len(moved.seed), int), fullest(moved.weights @ labelled)
+    chosen[kept] = 1 + scores[kept, 1:].argmax(axis=1)
+    return chosen
 
 
 def _caveats(steps: Sequence[Transform], space: str, growth: float) -> list[str]:
