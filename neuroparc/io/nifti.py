@@ -129,7 +129,7 @@ def require_grid(name: str, found: Grid, grid: Grid, owner: str) -> None:
         turned = ", or its axes are turned" if str(found.canonical) == str(grid.canonical) else ""
         raise GridMismatch(
             f"{name}: its grid ({found}) differs from that of {owner} ({grid}){turned}. "
-            "Use files from the same space, or resample this one onto that grid; nothing is resampled here."
+            "Use files from the same space, or resample this one onto that grid."
         )
 
 

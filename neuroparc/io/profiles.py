@@ -14,6 +14,7 @@ import numpy as np
 
 from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Profiles, Targets
+from neuroparc.data.sides import side_of_name
 from neuroparc.data.targets import annotate, find, listing, numbered, plain_name, pool, repeated, site_targets
 from neuroparc.errors import InputError
 from neuroparc.io.cifti import CiftiFile, column_names, open_cifti
@@ -186,7 +187,9 @@ def _untracked_masks(scan: Profiles, seed: Source, reading: Reading) -> Iterator
 def _named(scan: Profiles, table: Targets) -> Profiles:
     if scan.targets.named:
         targets, flags = annotate(scan.targets, table, scan.source), scan.flags
-        if absent := np.compress(find(table.names, targets.names) < 0, table.names).tolist():
+        sides = {None, *map(side_of_name, targets.names)}  # one table may list the targets of both hemispheres
+        unfound = np.compress(find(table.names, targets.names) < 0, table.names).tolist()
+        if absent := [name for name in unfound if sides == {None} or side_of_name(name) in sides]:
             flags += (
                 f"The profiles have no {listing(absent)}, though the targets table lists it. "
                 f"A file may be lost, or its mask left out of the tracking. {LAST_LINE}",

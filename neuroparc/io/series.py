@@ -106,5 +106,7 @@ def read_confounds(path: AnyPath, columns: Sequence[str] = ()) -> np.ndarray:
             f"{path}: it has no column {listing(absent)}. Give --confound among: {listing(records[0], 12)}."
         )
     names = list(dict.fromkeys(name for found in chosen.values() for name in found))
+    if not columns:  # a column of remarks is no confound
+        names = [name for name in names if any(re.search(r"\d", record[name]) for record in records)] or names
     values = np.ma.masked_invalid([[record.number(name) for name in names] for record in records])
     return values.filled(values.mean(axis=0).filled(0))

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from io import StringIO
+from itertools import takewhile
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -37,7 +38,7 @@ _TOTAL = re.compile(
 
 # A label table's columns, and what stands for each in the tables that come with atlases.
 _LABEL_COLUMNS = {
-    "name": ("label_name", "region_name", "roi_name", "region", "structure", "label"),
+    "name": ("label_name", "region_name", "roi_name", "region", "label", "structure"),
     "index": ("id", "label_id", "roi_id", "value", "number", "code", "key", "label", "roi"),
 }
 _INDEX, _NAME = r"(?P<index>\d+)", r"(?!\d+\s)(?P<name>\S+)"
@@ -85,7 +86,10 @@ class Record(dict[str, str]):
 
     def whole(self, column: str) -> int:
         """A label value. "1.000" is refused: it is 1 in one country and 1000 in another."""
-        found = re.fullmatch(r"\+?(\d{1,9})([.,]00?)?", self[column])
+        text = self[column]
+        if (power := re.fullmatch(r"\d\.(\d+)[eE]\+?(\d\d?)", text)) and len(power[1]) >= int(power[2]):
+            text = f"{float(text):.2f}"  # 1.024E+03 shows every digit, but 1.11E+04 was rounded
+        found = re.fullmatch(r"\+?(\d{1,9})([.,]00?)?", text)
         if not found or int(found[1]) > MAX_LABEL:
             raise InputError(
                 f"{self.where}: {column} is {self[column]!r}. Write a whole number up to {MAX_LABEL}, in digits only."
@@ -123,11 +127,15 @@ class _Header(NamedTuple):
 
 def _header(text: str, separator: str, required: Sequence[str], aliases: Aliases) -> _Header | None:
     """The first row that has the required columns. One with a single word yields to a later one: it may be a title."""
+    if not required:  # then it is the first of the fullest rows above the numbers
+        above = takewhile(lambda row: not any(map(_NUMBER.fullmatch, row[1])), _rows(text, separator))
+        line, cells = max(above, key=lambda row: sum(map(bool, row[1])), default=(0, []))
+        return _Header(separator, line, _columns(cells, aliases)) if cells else None
     lone = None
     for line, cells in _rows(text, separator):
         columns = _columns(cells, aliases)
         if set(required) <= set(columns):
-            if sum(map(bool, columns)) > 1 or not required:
+            if sum(map(bool, columns)) > 1:
                 return _Header(separator, line, columns)
             lone = lone or _Header(separator, line, columns)
     return lone
@@ -154,7 +162,8 @@ def read_table(path: AnyPath, required: Sequence[str] = (), aliases: Aliases | N
     with parsing(path, "a table"):
         header = _widest_header(text, required, aliases or {})
         if header is None:
-            raise NoHeader(f"{path}: no row names the columns. Add a header row that has {' and '.join(required)}.")
+            wanted = " and ".join(required) or "a name for each"
+            raise NoHeader(f"{path}: no row names the columns. Add a header row that has {wanted}.")
         separator, start, columns = header
         rows = [(line, cells) for line, cells in _rows(text, separator) if line > start]
     if rows and _TOTAL.fullmatch(next(filter(None, rows[-1][1]))):

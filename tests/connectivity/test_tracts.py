@@ -10,10 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nibabel.streamlines import Tractogram, TrkFile
 from scipy.spatial.transform import Rotation
+from trx import trx_file_memmap as trx
 
 from neuroparc import InputError, profiles
 from neuroparc.io import tractogram
 from neuroparc.io.profiles import read_profiles
+from neuroparc.io.zones import atlas_path
 
 needs_mrtrix = pytest.mark.skipif(not shutil.which("tckmap"), reason="MRtrix3 is not installed")
 AFFINE = nib.affines.from_matvec(Rotation.from_rotvec([0.2, -0.1, 0.3]).as_matrix() * [-2, 1.5, 2.5], [20, -30, -9])
@@ -102,6 +104,59 @@ def test_a_compressed_streamline_counts_for_the_voxels_between_its_points(scene,
     expected = np.zeros((*SEED.shape, 3))
     expected[6:9, 8, 5] = [1, 0, 1]
     np.testing.assert_array_equal(count(scene, save(tmp_path / "a.tck", [line])), expected)
+
+
+def test_compression_loses_no_counts(scene, tmp_path):
+    tips = nib.affines.apply_affine(AFFINE, np.random.default_rng(0).normal([[1, 8, 5], [14, 8, 5]], 3, (400, 2, 3)))
+    fine = [np.linspace(a, b, int(np.linalg.norm(b - a) / 0.5) + 2) for a, b in tips]
+    whole, compressed = (count(scene, save(tmp_path / "a.tck", lines)) for lines in (fine, list(tips)))
+    assert whole.sum() > 100 and compressed.sum() == pytest.approx(whole.sum(), rel=0.01)
+
+
+def test_counting_by_start_credits_only_the_first_voxel(scene, tmp_path):
+    lines = [line for line in scene[1] if inside(line[0]) or not inside(line[-1])]
+    expected = np.zeros((*SEED.shape, len(VALUES)))
+    for line in filter(lambda line: inside(line[0]), lines):
+        voxel = tuple(np.rint(nib.affines.apply_affine(np.linalg.inv(AFFINE), line[0])).astype(int))
+        expected[voxel] += by_hand([line], [1], endpoint=False)[voxel]
+    assert expected.sum() > 20
+    np.testing.assert_array_equal(count(scene, save(tmp_path / "a.tck", lines), method="start"), expected)
+    with pytest.raises(InputError, match="run into the seed as well as out of it"):
+        count(scene, method="start")
+
+
+def test_trx_trk_version_3_and_64_bit_tck_count_alike(scene, tmp_path):
+    folder, lines, _ = scene
+    reference = nib.load(folder / "seed.nii.gz")
+    content = trx.TrxFile.from_tractogram(Tractogram(lines, affine_to_rasmm=np.eye(4)), reference)
+    trx.save(content, str(tmp_path / "a.trx"))
+    content.close()
+    trk = save(tmp_path / "a.trk", lines).read_bytes()
+    (tmp_path / "a.trk").write_bytes(trk[:992] + (3).to_bytes(4, "little") + trk[996:])
+    rows = np.vstack([*(row for line in lines for row in (line, [[np.nan] * 3])), [[np.inf] * 3]])
+    header = b"mrtrix tracks\ndatatype: Float64BE\nfile: . 64\nEND\n".ljust(64, b"\0")
+    (tmp_path / "a.tck").write_bytes(header + rows.astype(">f8").tobytes())
+    for name in ("a.trx", "a.trk", "a.tck"):
+        np.testing.assert_array_equal(count(scene, tmp_path / name), count(scene))
+
+
+def test_a_zone_table_names_and_selects_freesurfers_regions(scene):
+    inputs = {"seed": scene[0] / "seed.nii.gz", "target_atlas": scene[0] / "atlas.nii.gz"}
+    for table in ("desikan", atlas_path("desikan")):
+        scan = profiles(scene[0] / "a.tck", **inputs, target_names=table)
+        assert scan.targets.names == ("ctx-lh-postcentral", "ctx-lh-precentral")
+        np.testing.assert_array_equal(scan.seed.unmask(scan.values), count(scene)[..., 1:])
+
+
+def test_only_its_own_unedited_output_is_replaced(scene, tmp_path):
+    output, other = tmp_path / "p.nii.gz", save(tmp_path / "other.tck", scene[1][:900])
+    count(scene, output=output)
+    by_endpoint = count(scene, output=output, method="endpoint")
+    for path, name, cause in [(other, output, "another scan"), (None, tmp_path / "p.dscalar.nii", r"p\.json")]:
+        with pytest.raises(InputError, match=cause):
+            count(scene, path, output=name)
+    np.testing.assert_array_equal(nib.load(output).dataobj, by_endpoint)
+    np.testing.assert_array_equal(count(scene, other, output=output, overwrite=True), nib.load(output).dataobj)
 
 
 def test_the_seed_and_the_atlas_may_be_on_different_grids(scene):

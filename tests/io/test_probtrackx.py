@@ -168,3 +168,50 @@ def test_tracked_dense_rows_line_up_with_the_same_scans_stack(shared):
     stack = read_profiles(subject / "hq.nii.gz", subject / "seed.nii.gz", targets=shared / "tracked/targets.tsv")
     reach = [scan.values @ scan.targets.xyz[:, 1] / (1 + scan.values.sum(axis=1)) for scan in (dense, stack)]
     assert dense.values.shape == (1208, 3017) and np.corrcoef(*reach)[0, 1] > 0.8
+
+
+def test_only_the_last_command_of_a_log_counts(sample, tmp_path):
+    folder, seed, targets = sample.text(tmp_path)
+    earlier, last = (f"probtrackx2 -x seed --forcedir {more} \n{'-' * 45}\n\n" for more in ("--simple --pd", "--os2t"))
+    (folder / "probtrackx.log").write_text(earlier + last)
+    assert read_profiles(folder, seed, targets=targets).method == "start"
+    (folder / "probtrackx.log").write_text(last + earlier)
+    with pytest.raises(InputError, match="a run with --simple"):
+        read_profiles(folder, seed, targets=targets)
+
+
+def test_the_gpu_builds_target_coordinates_may_be_off_in_i(sample, tmp_path):
+    run, seed, _ = sample.matrix2(tmp_path)
+    path, sound = run / "tract_space_coords_for_fdt_matrix2", read_profiles(run, seed)
+    np.savetxt(path, np.loadtxt(path) + np.array([4, 0, 0]), "%d")
+    assert_array_equal(read_profiles(run, seed).targets.xyz, sound.targets.xyz)
+    np.savetxt(path, np.loadtxt(path) + np.array([0, 1, 0]), "%d")
+    with pytest.raises(InputError, match="disagrees"):
+        read_profiles(run, seed)
+
+
+@pytest.mark.parametrize("text", ["part0.nii.gz part1.nii.gz", "part0 part1\n"])
+def test_a_seed_list_may_have_spaces_and_any_name(sample, tmp_path, text):
+    run, _, _ = sample.seed_list(tmp_path)
+    (tmp_path / "seedlist").write_text(text)
+    scan = read_profiles(run, tmp_path / "seedlist")
+    assert_array_equal(scan.values, sample.expected(scan.seed.xyz, scan.targets.names))
+    assert len(scan.seed) == sample.mask.sum() and not scan.flags
+
+
+def test_a_mask_of_the_seed_list_that_was_not_tracked_is_flagged(sample, tmp_path):
+    run, seeds, _ = sample.seed_list(tmp_path)
+    for path in run.glob("seeds_1_*"):
+        path.unlink()
+    (flag,) = read_profiles(run, seeds).flags
+    assert "part1.nii.gz" in flag and "newline" in flag
+
+
+def test_a_listed_target_that_is_absent_is_flagged_unless_it_is_of_the_other_side(sample, tmp_path):
+    names = ("lh-M1", "lh-S1", "lh-V1", "lh-A1")
+    run, seed, _ = replace(sample, names=names).seeds_to(tmp_path)
+    table = Targets((*names, "rh-M1"))
+    assert not read_profiles(run, seed, targets=table).flags
+    (run / "seeds_to_lh-S1.nii.gz").unlink()
+    (flag,) = read_profiles(run, seed, targets=table).flags
+    assert "have no lh-S1," in flag

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from neuroparc.data.labels import Label
 from neuroparc.errors import InputError
+from neuroparc.io.series import read_confounds
 from neuroparc.io.tables import read_label_names, read_table, read_targets, write_table
 
 TARGETS = "name\tzone\tx\ty\tz\n007\tmotor\t-1.5\t2\t3\nS1\tn/a\t4\t5\t6.25\n"
@@ -103,3 +104,49 @@ def test_text_survives_a_round_trip(tmp_path_factory, names):
     path = tmp_path_factory.mktemp("table") / "t.tsv"
     write_table(path, [{"index": number, "name": name} for number, name in enumerate(names)])
     assert [record["name"] for record in read_table(path, ("name",))] == names
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["é", "MSàMb", "Núñez", "Søren", "b\N{RIGHT SINGLE QUOTATION MARK}s €", "~{ab~}"])
+def test_short_text_is_decoded_rightly(saved, encoding, name):
+    assert read_targets(saved(f"name\r\n{name}\r\n".encode(encoding))).names == (name,)
+
+
+@pytest.mark.parametrize("footer", ["Total\t\t2.5\t7\t9.25", "\tGrand total", "TOTAL: 2"])
+def test_a_closing_total_is_no_target(saved, footer):
+    assert read_targets(saved(TARGETS + footer)).names == ("007", "S1")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# the index and name of each node\n0 ??? Unknown 0 0 0 0\n3 L.V Vim 255 0 128 255\n"
+        "3 L.V Vim-Proper 255 0 128 255\n81 L.P VPL 0 10 0 255\n",
+        '0 0 0 0 0 0 0 "Clear Label"\n3 255 0 128 1 1 1 "Vim"\n81 0 10 0 0.5 1 1 "VPL"\n',
+        "3 1.00000 0 0.5 Vim\n81 0 0.04 0 VPL\n",
+        "Vim\n3 255 0 128 255\nVPL\n81 0 10 0 255\n",
+        "V Vim 3\nP VPL 81\n",
+        "3 Vim 2001\n81 VPL 2002\n",
+        "3\tVim  # ventral intermediate\n81\tVPL\n",
+        "index\tlabel\tnetwork_label\n3\tVim\tn/a\n81\tVPL\tn/a\n",
+        "label,name\n3,Vim\n8.1E+01,VPL\n",
+        "id,label,hemisphere,structure\n3,Vim,L,subcortex\n81,VPL,L,subcortex\n",
+    ],
+)
+def test_the_name_tables_that_come_with_atlases(saved, text):
+    assert [(label.index, label.name) for label in read_label_names(saved(text))] == [(3, "Vim"), (81, "VPL")]
+
+
+def test_a_side_column_tells_equal_names_apart(saved):
+    labels = read_label_names(saved("index,name,hemisphere\n1,insula,L\n2,insula,R\n3,pons,B\n"))
+    assert [label.name for label in labels] == ["L insula", "R insula", "pons"]
+
+
+def test_confounds_are_found_under_a_title_and_beside_remarks(saved):
+    text = "Run 1, motion\n\ntrans_x\tcsf\tremarks\n0.5\t12\tchecked\n-1\t13\t\n"
+    assert read_confounds(saved(text)).tolist() == [[0.5, 12], [-1, 13]]
+
+
+def test_a_workbook_is_called_one(tmp_path):
+    with pytest.raises(InputError, match=r"cohort\.xlsx: this is a spreadsheet workbook.*CSV"):
+        read_table(tmp_path / "cohort.xlsx", ("subject",))
