@@ -35,7 +35,7 @@ def main() -> None:
         def measure(count: int, jobs: int, note: str = "") -> tuple[float, float]:
             table, output = Path(scratch, f"{count}.tsv"), Path(scratch, f"{count}-{jobs}")
             repeated = enumerate(islice(cycle(rows), count))
-            write_table(table, [vars(row) | {"subject": f"{number:05d}"} for number, row in repeated])
+            write_table(table, [row.cells() | {"subject": f"{number:05d}"} for number, row in repeated])
             seconds, peak = run([*NEUROPARC, "batch", args.model, table, "-o", output, "--jobs", jobs, *options])
             print(f"{count:6,} rows, {jobs} job(s){note}: {seconds:.1f} s, largest process {peak:.0f} MB", flush=True)
             return seconds, peak

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from neuroparc.cli.options import PATH, reading_options, side_option, targets_option
+from neuroparc.cli.options import PATH, overwrite_option, reading_options, side_option, targets_option
 
 MOST_NAMED = 20  # in the closing line; each failure has had its own line by then
 
@@ -39,6 +39,7 @@ def _hush_dask(_context: click.Context, _option: click.Parameter, address: str |
 @targets_option
 @side_option
 @executor_options
+@overwrite_option
 @reading_options
 def command(model: Path, cohort: Path, output: Path, **options: Any) -> None:
     """Parcellate every row of a cohort table. A second run redoes only what changed."""
@@ -47,5 +48,5 @@ def command(model: Path, cohort: Path, output: Path, **options: Any) -> None:
     done = batch(model, cohort, output, **options)
     click.echo(done)
     if done.failures:
-        named = ", ".join(list(done.failures)[:MOST_NAMED]) + ", ..." * (len(done.failures) > MOST_NAMED)
+        named = "; ".join(list(done.failures)[:MOST_NAMED]) + "; ..." * (len(done.failures) > MOST_NAMED)
         raise click.ClickException(f"No result for {named}. The reasons are above, and in {done.table}.")

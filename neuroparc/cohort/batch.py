@@ -1,174 +1,133 @@
-"""Parcellate every row of a cohort table into one derivative folder, redoing only what has changed."""
+"""Parcellate every row of a cohort into one derivative folder, redoing only what has changed."""
 
 from __future__ import annotations
 
 import logging
 import os
-import shutil
-import time
-import warnings
-from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from neuroparc.cohort.batch_row import Job
-from neuroparc.cohort.batch_summary import Line, group_entry, status_of, summary_entry, write_group, write_summary
-from neuroparc.cohort.executor import Executor, executor
+from neuroparc.cohort.batch_engine import Batch, run_rows
+from neuroparc.cohort.executor import executor
+from neuroparc.data.profiles import Targets
 from neuroparc.data.sides import require_side
-from neuroparc.errors import InputError, NeuroparcError
-from neuroparc.io.bids import write_dataset_description
-from neuroparc.io.cohort import Row, parse_cohort
-from neuroparc.io.files import AnyPath, path_of, refuse
-from neuroparc.io.ledger import HIDDEN, Entry, NoRoom, writing
+from neuroparc.errors import InputError
+from neuroparc.io.cohort import Cohort, Row, cohort_name, parse_cohort, rows_of_side
+from neuroparc.io.files import AnyPath, Source, path_of, refuse
 from neuroparc.io.model import Model, load_model
+from neuroparc.io.outputs import checksum
 from neuroparc.io.reading import Reading
+from neuroparc.io.result import Result
 from neuroparc.io.tables import read_targets
-
-PROGRESS_SECONDS = 5
+from neuroparc.subject.parcellate import parcellate
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Batch:
-    """What a run did."""
-
-    computed: int
-    kept: int  # results that were up to date already
-    flagged: tuple[str, ...]  # subjects
-    failures: dict[str, str]  # subject, or line of the cohort table -> why it has no result
-    group: str  # what the group maps hold, or why there are none
-    table: Path
-    report: Path
-
-    def __str__(self) -> str:
-        counts = f"{self.computed:,} computed, {self.kept:,} up to date, {len(self.failures):,} failed"
-        return f"{counts}; {len(self.flagged):,} flagged.\n{self.group}\nTable: {self.table}\nReport: {self.report}"
-
-
 def batch(
     model: Model | AnyPath,
-    cohort: AnyPath,
+    cohort: Cohort,
     output: AnyPath,
     *,
     targets: AnyPath | None = None,
     side: str | None = None,
     jobs: int | None = None,
     scheduler: Any = None,
-    **reading: Any,
+    overwrite: bool = False,
+    seed_value: int | Sequence[int] | None = None,
+    seed_threshold: float | None = None,
+    structure: str | None = None,
+    seed_axis: int | None = None,
+    surface: Source | None = None,
+    target_atlas: Source | None = None,
 ) -> Batch:
-    """Parcellate the rows of the model's side, from `lq` where that is filled and else `hq`.
+    """Parcellate each row of `cohort`, a table or a list of dicts, with `model`, into the folder `output`.
 
-    A row that fails is logged and listed in `failures`, and spares the rest; a full disk stops the run.
+    A row is read from `lq` where that is filled, and else from `hq`. One that fails is logged and listed in `failures`,
+    and spares the rest. Only the rows of the model's side are done, or those of `side`. The work is shared among `jobs`
+    processes (by default every core), or the workers of a Dask `scheduler`. With `overwrite`, files that were edited or
+    are not from this batch are replaced too. `targets`, `seed_value`, `seed_threshold`, `structure`, `seed_axis`,
+    `surface` and `target_atlas` are as in `parcellate`.
     """
-    pool, root = executor(jobs, scheduler), Path(output).absolute()
+    pool = executor(jobs, scheduler)
     model = model if isinstance(model, Model) else load_model(model)
     rows, problems = parse_cohort(cohort)
     if not rows:
         refuse(problems)
-    side, rows = _one_side(cohort, rows, model.side, side)
+    side, rows = choose_side(cohort, rows, model.side, side)
     if not any(row.lq or row.hq for row in rows):
-        raise InputError(f"{cohort}: no row has profiles. Give them in a column called lq or hq.")
-    group = os.path.realpath(group_entry(root, side).folder)
+        raise InputError(f"{cohort_name(cohort)}: no row has profiles. Give them in a column called lq or hq.")
     for atlas in {row.inputs(quality).atlas for row in rows for quality in ("low", "high")}:
-        if atlas and os.path.dirname(os.path.realpath(atlas)) == group:
+        group = Path(os.path.realpath(output), "group")
+        if isinstance(atlas, Path) and Path(os.path.realpath(atlas)).is_relative_to(group / (side or "")):
             raise InputError(f"{atlas}: this run would replace its own atlas. Copy it elsewhere, or change -o.")
+    reading = Reading(seed_value, seed_threshold, structure, seed_axis, _on_disk(surface), _on_disk(target_atlas))
     table = None if targets is None else read_targets(targets)
-    settings = Job.settings_of(model, None if targets is None else Path(targets))
-    job = Job(model, root, root / HIDDEN / f"work-{side or 'any'}", side, table, _on_disk(Reading(**reading)), settings)
-    with writing(root):
-        (root / HIDDEN).mkdir(parents=True, exist_ok=True)
-        write_dataset_description(root)
-    try:
-        return _run(job, rows, problems, pool)
-    finally:
-        shutil.rmtree(job.work, ignore_errors=True)
+    step = Parcellation(model, table, reading, [model.digest, targets and checksum(Path(targets))])
+    return run_rows(step, rows, problems, output, side=side, pool=pool, overwrite=overwrite)
 
 
-def _one_side(cohort: AnyPath, rows: list[Row], trained: str | None, asked: str | None) -> tuple[str | None, list[Row]]:
-    """The side that this run serves, and its rows. A model is never applied to both."""
+def choose_side(
+    cohort: Cohort, rows: list[Row], trained: str | None, asked: str | None
+) -> tuple[str | None, list[Row]]:
+    """The one side that a run serves, or None, and its rows. Only a model of both sides is applied to both."""
     require_side(asked)
-    if trained and asked and trained != asked:
-        raise InputError(f"--side is {asked}, but the model is for the {trained} side. Use a {asked}-side model.")
-    present = {row.side for row in rows} - {None}
-    if not (trained or asked) and len(present) > 1:
-        raise InputError(f"{cohort}: it has both sides, and the model does not say which it serves. Give --side.")
-    side = trained or asked or next(iter(present), None)
-    if not (chosen := [row for row in rows if row.side in (side, None)]):
-        raise InputError(f"{cohort}: it has no row for the {side} side. Check its side column, the model and --side.")
+    own = None if trained == "both" else trained
+    if own and asked and own != asked:
+        raise InputError(f"--side is {asked}, but the model is for the {own} side. Use a {asked}-side model.")
+    present = {row.side for row in rows}
+    if not (trained or asked) and present >= {"left", "right"}:
+        raise InputError(
+            f"{cohort_name(cohort)}: it has both sides, and the model does not say which it serves. Give --side."
+        )
+    if trained != "both":
+        present -= {None}
+    side = own or asked or (present.pop() if len(present) == 1 else None)
+    chosen = rows_of_side(cohort, rows, side)
     if skipped := len(rows) - len(chosen):
-        log.warning("Rows of the other side, left for a run with that side's model: %s", f"{skipped:,}")
-    return side, chosen
+        log.warning("Rows of the other side, left for another run: %s", f"{skipped:,}")
+    return side, [replace(row, side=row.side or side) for row in chosen]  # type: ignore[arg-type]
 
 
-def _on_disk(reading: Reading) -> Reading:
-    """The settings with absolute paths, which any worker can follow and a later run can check for changes."""
-    paths: dict[str, Any] = {}
-    for name in ("surface", "target_atlas"):
-        if (source := getattr(reading, name)) is not None:
-            if (path := path_of(source)) is None:
-                raise InputError(f"{name} is an image in memory, but a batch needs a file. Save it, and give its path.")
-            paths[name] = path.absolute()
-    return replace(reading, **paths)
+def _on_disk(source: Source | None) -> Path | None:
+    """An absolute path, which any worker can follow and a later run can check for changes."""
+    if source is None:
+        return None
+    if (path := path_of(source)) is None:
+        raise InputError("An image is in memory, but a batch needs files. Save it, and give its path.")
+    return path.absolute()
 
 
-def _run(job: Job, rows: Sequence[Row], problems: Sequence[str], pool: Executor) -> Batch:
-    places, waiting, replacing = [], [], False
-    for row in rows:
-        record = (entry := job.entry(row)).read()
-        places.append(entry.place)
-        if not job.is_current(row, entry, record):
-            waiting.append((row, entry.place))
-            replacing |= "content" in record
-    if replacing:  # they would contradict the results if this run were stopped part-way
-        summary_entry(job.root).retire()
-        group_entry(job.root, job.side).retire()
-    for problem in problems:
-        log.error("Failed: %s", problem)
-    computed, failures = _compute(job, waiting, pool)
+@dataclass(frozen=True)
+class Parcellation:
+    """What `batch` does with a row."""
 
-    lines: list[Line] = []
-    for row, place in zip(rows, places, strict=True):
-        if row.subject in failures:
-            lines.append(("failed", {"subject": row.subject, "side": job.side, "error": failures[row.subject]}))
-        else:
-            lines.append((status_of(entry := Entry(job.root, place), entry.read()), place))
-    flagged = tuple(row.subject for row, (status, _) in zip(rows, lines, strict=True) if status == "flagged")
-    if edited := Counter(status for status, _ in lines)["edited"]:
-        log.warning("Results with edited files, kept as they are and named in the report: %s", f"{edited:,}")
-    kept = len(rows) - computed - len(failures)
-    group = write_group(job.root, job.side, lines, pool, job.work)
-    for problem in problems:
-        where = problem.partition(": ")[0].rpartition(os.sep)[2]
-        failures[where] = problem
-        lines.append(("failed", {"subject": where, "error": problem}))
-    return Batch(computed, kept, flagged, failures, group, *write_summary(job.root, job.side, lines, group, job.work))
+    model: Model
+    targets: Targets | None
+    reading: Reading
+    settings: list[Any]
+    command: str = "batch"
 
+    def quality(self, row: Row) -> str:
+        return "low" if row.lq else "high"
 
-def _compute(job: Job, waiting: Sequence[tuple[Row, str]], pool: Executor) -> tuple[int, dict[str, str]]:
-    """The number of results computed, and the reason for each subject that failed."""
-    computed, failures, start = 0, {}, time.monotonic()
-    shown = start
-    if waiting:
-        log.info("Rows to do: %s", f"{len(waiting):,}")
-    with closing(pool.outcomes(job.run, waiting)) as outcomes:
-        for done, (number, outcome) in enumerate(outcomes, 1):
-            (row, place), error = waiting[number], outcome.error
-            for warning in outcome.warnings:
-                warnings.warn(f"{row.subject}: {warning}", type(warning), stacklevel=2)
-            if isinstance(error, NoRoom):
-                raise error
-            if error:
-                failures[row.subject] = str(error) if isinstance(error, NeuroparcError) else f"Unexpected {error!r}"
-                log.error("Failed: %s: %s", row.subject, failures[row.subject])
-                with suppress(NeuroparcError):  # a folder that cannot be written may be why it failed
-                    job.fail(row, Entry(job.root, place), failures[row.subject])
-            computed += bool(outcome.value)
-            if (now := time.monotonic()) - shown >= PROGRESS_SECONDS or done == len(waiting):
-                shown, left = now, timedelta(seconds=round((now - start) / done * (len(waiting) - done)))
-                log.info("%s of %s%s", f"{done:,}", f"{len(waiting):,}", f", about {left} left" if left else "")
-    return computed, failures
+    def inputs(self, row: Row) -> list[Any]:
+        files = row.inputs(self.quality(row))
+        return [files.profiles, files.seed, files.atlas, *vars(row.reading(self.reading)).values()]
+
+    def make(self, row: Row) -> Result:
+        files = row.inputs(self.quality(row))
+        if files.profiles is None:
+            raise InputError("its lq and hq columns are both empty. Give its profiles in one of them.")
+        return parcellate(
+            self.model,
+            files.profiles,
+            seed=files.seed,
+            atlas=files.atlas,
+            targets=self.targets,
+            quality=self.quality(row),
+            side=row.side,
+            **vars(row.reading(self.reading)),
+        )

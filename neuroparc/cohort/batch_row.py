@@ -3,128 +3,194 @@
 from __future__ import annotations
 
 import os
+import platform
+import re
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from neuroparc import __version__
+from neuroparc.cohort.batch_entry import Entry
 from neuroparc.cohort.group import space_of
-from neuroparc.data.profiles import Targets
-from neuroparc.errors import InputError
-from neuroparc.io.bids import subject_folder
+from neuroparc.errors import InputError, NeuroparcError
+from neuroparc.io.bids import bids_label, subject_folder
 from neuroparc.io.cohort import Row
 from neuroparc.io.files import companion
-from neuroparc.io.ledger import Entry, checksum, digest
 from neuroparc.io.maps import seed_masks
-from neuroparc.io.model import Model
-from neuroparc.io.reading import Reading
-from neuroparc.io.result import write_result
-from neuroparc.subject.parcellate import parcellate
+from neuroparc.io.outputs import checksum, digest
+from neuroparc.io.result import Result, write_result
 from neuroparc.views.scene import unit_of
 from neuroparc.views.thumbnail import thumbnail
 
 LARGEST_HASHED = 2**28  # bytes; of a larger file, such as a dconn, only a slice is read, so its size and time stand in
 _MATRICES = (".dot", ".txt", "matrix_seeds_to_all_targets")
 _BESIDE_MATRIX = ("coords_for_", "tract_space_", "lookup_tractspace_", "probtrackx.log")
+_FILE_ENDINGS = (".gz", ".nii", ".mgz", ".mgh", ".gii", ".dot", ".txt", ".tck", ".trk", ".trx", ".h5", ".mat")
 _IN_FOLDER = ("seeds_", "fdt_matrix2", "matrix_seeds_", *_BESIDE_MATRIX)
+
+
+class Step(Protocol):
+    """What a command does with one row. It is sent to each worker once, so its paths are absolute."""
+
+    @property
+    def command(self) -> str:
+        """A folder holds the results of one command."""
+
+    @property
+    def settings(self) -> list[Any]:
+        """JSON values for all that the results depend on, apart from their rows' inputs."""
+
+    def quality(self, row: Row) -> str:
+        """Which of the row's scans is used: "low" or "high"."""
+
+    def inputs(self, row: Row) -> list[Any]:
+        """The paths, and any JSON values, whose change means that the row must be done again."""
+
+    def make(self, row: Row) -> Result:
+        """The row's result. An exception fails this row alone."""
+
+
+class NotShared(NeuroparcError):
+    """A worker does not see the output folder, so nothing that it wrote would count."""
 
 
 @dataclass(frozen=True)
 class Job:
     """What all rows of a run share. Each worker receives it once."""
 
-    model: Model
+    step: Step
     root: Path
-    work: Path
-    side: str | None
-    targets: Targets | None
-    reading: Reading
-    settings: str  # a digest of the model and the targets
+    side: str | None  # if the run is of one side alone
+    work_folders: dict[str, Path]  # by side
+    token: str  # tells this run from any other; a file of this name is in its work folder
+    overwrite: bool
 
-    @staticmethod
-    def settings_of(model: Model, targets: Path | None) -> str:
-        return digest([__version__, model.digest, targets and checksum(targets)])
+    def work(self, side: str | None = None) -> Path:
+        return self.work_folders[side or self.side or "left"]
+
+    def name(self, row: Row) -> str:
+        return f"{row.name}, {row.side}" if row.side and not self.side else row.name
 
     def entry(self, row: Row) -> Entry:
-        """sub-X, or sub-X/<side> where the row names its side or the other side is in sub-X already."""
-        plain = Entry(self.root, subject_folder(row.subject))
-        if self.side is None:
-            return plain
-        sided = Entry(self.root, f"{plain.place}/{self.side}")
-        if sided.read().get("files"):
-            return sided
-        if (record := plain.read()).get("files"):
-            return plain if record["side"] in (None, self.side) else sided
-        return sided if row.side else plain
+        """sub-X/[ses-Y/]anat, unless the row's result is in sub-X or sub-X/<side>, as the first release left it."""
+        for key in [] if row.session else (f"{subject_folder(row.subject)}/{row.side}", subject_folder(row.subject)):
+            record = (released := Entry(self.root, key)).read()
+            if record.get("files") and (record.get("side") in (None, row.side) or not row.side):
+                return released
+        session = f"/ses-{bids_label(row.session, 'ses-')}" if row.session else ""
+        return Entry(self.root, f"sub-{bids_label(row.subject, 'sub-')}{session}/anat#{row.side or ''}")
 
-    def is_current(self, row: Row, entry: Entry, record: dict[str, Any]) -> bool:
+    def is_current(self, row: Row, entry: Entry) -> bool:
         """The quick test, by the inputs' sizes and times. When it fails, `run` compares their contents."""
-        return record.get("stamp") == self._fingerprint(row, False) and entry.state(record) != "missing"
+        record = entry.read()
+        return record.get("stamp") == self._fingerprint(row, False) and entry.is_finished(record, self.overwrite)
+
+    def is_written(self, entry: Entry) -> bool:
+        """Whether a result is on disk, and this run is what brought it up to date."""
+        return (record := entry.read()).get("run") == self.token and entry.state(record) != "missing"
 
     def run(self, task: tuple[Row, str]) -> bool:
         """Bring one row's result up to date, and say whether that meant computing it."""
         row, entry = task[0], Entry(self.root, task[1])
+        if not (self.work() / self.token).exists():
+            raise NotShared(
+                f"{self.root}: a worker on {platform.node()} does not see this folder. "
+                "Choose an output folder that all the workers share, at the same path."
+            )
         # Taken before reading, so that an input which changes meanwhile is seen to have changed.
-        marks = {"stamp": self._fingerprint(row, False), "content": self._fingerprint(row, True)}
+        marks = {"stamp": self._fingerprint(row, False), "content": self._fingerprint(row, True), "run": self.token}
         old = entry.read()
         same = old.get("content") == marks["content"]
-        if same and entry.state(old) != "missing":
-            entry.write(old | marks, self.work)
-            return False
-        quality = _quality(row)
-        files = row.inputs(quality)
-        if files.profiles is None:
-            raise InputError("its lq and hq columns are both empty. Give its profiles in one of them.")
-        options: dict[str, Any] = {
-            "seed": files.seed,
-            "atlas": files.atlas,
-            "targets": self.targets,
-            "quality": quality,
-        }
-        result = parcellate(self.model, files.profiles, side=self.side, **options, **vars(row.reading(self.reading)))
-        found = result
-        record = self._identity(row) | marks
-        record |= {
-            "reasons": found.quality.reasons,
-            "structures": [asdict(s) | asdict(label) for s, label in zip(found.structures, found.table, strict=True)],
-            "unit": unit_of(found.seed),
-            "space": space_of(found.seed),
-            "thumbnail": thumbnail(found),
-        }
-        with entry.staging(self.work) as scratch:
-            write_result(result, scratch / "new", subject=row.subject, side=self.side if "/" in entry.place else None)
-            if not same and (foreign := entry.in_the_way(scratch / "new")):
+        if same and entry.is_finished(old, self.overwrite):
+            entry.write(old | marks, self.work(row.side))
+            return old.get("computed_by") == self.token  # a task runs again if its worker is lost
+        result = self.step.make(row)
+        record = self._identity(row) | marks | self._facts(row, result) | {"computed_by": self.token}
+        with entry.writing(record, self.work(row.side), self.overwrite) as new:
+            _write(result, new, row, entry)
+            if not (same or self.overwrite) and (foreign := entry.in_the_way(new)):
                 raise InputError(
                     f"{entry.folder / foreign[0]}: this file was edited, or is not from this batch, so the new result "
-                    "is not written. Move it elsewhere and run again."
+                    "is not written. Move it elsewhere, or give --overwrite."
                 )
-            entry.publish(scratch / "new", record, self.work)
+            used = {os.path.realpath(path) for path in self.step.inputs(row) if isinstance(path, Path)}
+            if own := [name for name in os.listdir(new) if os.path.realpath(entry.folder / name) in used]:
+                raise InputError(f"{entry.folder / own[0]}: the result would replace this input. Copy it elsewhere.")
         return True
 
     def fail(self, row: Row, entry: Entry, reason: str) -> None:
         """Record a failure, and retire any earlier result."""
         entry.retire()
-        entry.write(self._identity(row) | {"error": reason, "files": entry.read().get("files", {})}, self.work)
+        entry.write(self.failure(row, reason) | {"files": entry.read().get("files", {})}, self.work(row.side))
+
+    def failure(self, row: Row, reason: str) -> dict[str, Any]:
+        """What the table and the report say of a row that failed."""
+        return self._identity(row) | {"error": self._shareable(row, reason)}
 
     def _identity(self, row: Row) -> dict[str, Any]:
-        return {"subject": row.subject, "side": self.side, "quality": _quality(row)}
+        session = {"session": row.session} if row.session else {}
+        return {"subject": row.subject, "side": row.side, "quality": self.step.quality(row), **session}
+
+    def _facts(self, row: Row, result: Result) -> dict[str, Any]:
+        """What the table and the report say of a result."""
+        verdict, structures = result.quality, zip(result.structures, result.table, strict=True)
+        return {
+            "reasons": [self._shareable(row, reason) for reason in verdict.reasons],
+            "unchecked": verdict.unchecked,
+            "caveats": verdict.caveats,
+            "structures": [asdict(structure) | asdict(label) for structure, label in structures],
+            "seed_mm3": float(result.seed.sizes.sum()),
+            "unit": unit_of(result.seed),
+            "space": space_of(result.seed),
+            "thumbnail": thumbnail(result),
+        }
+
+    def _shareable(self, row: Row, text: str) -> str:
+        """A message without the names of folders, which may be patients' names. An input folder goes by its column."""
+        cells = {path: column for column, path in vars(row).items() if isinstance(path, Path)}
+        paths = [*cells, *(path for path in self.step.inputs(row) if isinstance(path, Path))]
+        short = {f"{folder}{os.sep}": "" for path in (*paths, self.root / "x") for folder in path.parents[:-1]}
+        for path, column in cells.items():
+            if path.suffix.lower() not in _FILE_ENDINGS:
+                short[str(path)] = f"the {column} input"
+                short.pop(f"{path}{os.sep}", None)
+        for long in sorted(short, key=len, reverse=True):
+            text = re.sub(rf"(?<![\w.]){re.escape(long)}", short[long], text)
+        return without_folders(text)
 
     def _fingerprint(self, row: Row, by_content: bool) -> str:
         """Of everything that the result depends on. By content, it survives touching or moving the inputs."""
-        files, options = row.inputs(_quality(row)), vars(row.reading(self.reading))
-        masks: list[Any] = [files.seed]
-        with suppress(InputError):
-            masks = seed_masks(files.seed) if files.seed else []
-        parts = [
-            [_signature(file, by_content) for file in _files(value)] if isinstance(value, Path) else value
-            for value in (files.profiles, *masks, files.atlas, *options.values())
-        ]
-        return digest([self.settings, self._identity(row), parts])
+        parts: list[Any] = []
+        for value in self.step.inputs(row):
+            if isinstance(value, Path):
+                parts += ([_signature(file, by_content) for file in _files(path)] for path in _listed(row, value))
+            else:
+                parts.append(value)
+        return digest([digest([__version__, *self.step.settings]), self._identity(row), parts])
 
 
-def _quality(row: Row) -> str:
-    return "low" if row.lq else "high"
+def without_folders(text: str) -> str:
+    """A message with each absolute path cut down to its last part."""
+    return re.sub(r"(?<![\w.])(?:[A-Z]:)?[/\\](?:[^\s/\\][^/\\:,;'\"]*[/\\])+", "", text)
+
+
+def _write(result: Result, folder: Path, row: Row, entry: Entry) -> None:
+    """Write a result under the names that BIDS allows, or under those that it had in the first release."""
+    if "#" not in entry.key:
+        write_result(result, folder, subject=row.subject, side=row.side if "/" in entry.key else None)
+        return
+    named = {key: value for key, value in (("Subject", row.subject), ("Session", row.session)) if value}
+    entities = "_".join(entry.place.split("/")[:-1])
+    write_result(replace(result, provenance=result.provenance | named), folder, side=row.side, prefix=f"{entities}_")
+
+
+def _listed(row: Row, path: Path) -> list[Any]:
+    """The masks of a seed that is a list of them, or else the path itself."""
+    with suppress(InputError):
+        if path in (row.seed, row.hq_seed, row.lq_seed):
+            return seed_masks(path)
+    return [path]
 
 
 def _files(path: Path) -> list[Path]:

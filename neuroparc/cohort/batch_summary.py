@@ -6,121 +6,169 @@ import logging
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import fields
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from neuroparc.cohort.batch_entry import HIDDEN, Entry
+from neuroparc.cohort.batch_row import Job, without_folders
 from neuroparc.cohort.executor import Executor
-from neuroparc.cohort.group import group_maps, same_space
+from neuroparc.cohort.group import coinciding, group_maps, same_space
 from neuroparc.data.results import Structure
+from neuroparc.data.sides import OTHER_SIDE
 from neuroparc.errors import InputWarning
-from neuroparc.io.ledger import Entry, digest
-from neuroparc.io.result import SIDECAR, write_result
+from neuroparc.io.bids import subject_folder
+from neuroparc.io.outputs import digest
+from neuroparc.io.result import SIDECAR, SIDES, write_result
+from neuroparc.io.staging import PREFIX, staging, write_errors
 from neuroparc.io.tables import write_table
 
-TABLE, REPORT = "volumes.tsv", "report.html"
-COLUMNS = ("subject", "side", "quality", "status", "flagged", *(f.name for f in fields(Structure)), "reasons", "folder")
+TABLE, REPORT, SUMMARY = "volumes.tsv", "report.html", "#summary"
+COLUMNS = (
+    *("subject", "session", "side", "quality", "status", "flagged"),
+    *(field.name for field in fields(Structure)),
+    *("seed_mm3", "reasons", "folder", "file"),
+)
+SUMMARY_WAIT_SECONDS = 600  # for a run on the other side to finish writing the table and the report
 _BLANK: dict[str, Any] = {"side": None, "quality": None, "structures": [], "thumbnail": "", "folder": None}
 _EDITED = "A file of this result was edited after it was written. These are the values from before the edit."
 
 log = logging.getLogger(__name__)
 
-# A row's line in the summary: its status, and either the place of its result or, for a row of the cohort table
-# that has none, what to say of it.
-Line = tuple[str, str | dict[str, Any]]
+
+class Line(NamedTuple):
+    """One row of the cohort in the summary."""
+
+    status: str
+    side: str | None
+    source: str | dict[str, Any]  # the key of its entry or, for a row that failed, what to say of it
 
 
-def status_of(entry: Entry, record: dict[str, Any]) -> str:
+def line_of(entry: Entry) -> Line:
+    record = entry.read()
     if "error" in record or (state := entry.state(record)) == "missing":
-        return "failed"
-    return "flagged" if record["reasons"] else "edited" if state == "edited" else "ok"
+        return Line("failed", record.get("side"), entry.key)
+    return Line("flagged" if record["reasons"] else "edited" if state == "edited" else "ok", record["side"], entry.key)
 
 
 def _read(root: Path, line: Line) -> dict[str, Any]:
-    status, where = line
-    record = Entry(root, where).read() if isinstance(where, str) else where
-    if status == "failed":
-        known = {key: record[key] for key in ("side", "quality") if key in record}
-        reason = record.get("error", "Its files are missing. Run its batch again.")
-        return _BLANK | known | {"subject": record.get("subject", where), "status": status, "reasons": [reason]}
-    return record | {
-        "status": status,
-        "folder": where,
-        "reasons": record["reasons"] or [_EDITED] * (status == "edited"),
-    }
+    record = Entry(root, line.source).read() if isinstance(line.source, str) else line.source
+    if line.status == "failed":
+        known = {key: record[key] for key in ("subject", "session", "side", "quality") if key in record}
+        reason = without_folders(record.get("error", "Its files are missing. Run its batch again."))
+        return _BLANK | {"subject": line.source, "session": None} | known | {"status": "failed", "reasons": [reason]}
+    place = Entry(root, str(line.source)).place
+    labels = max(name for name in record["files"] if name.endswith(("_dseg.nii.gz", "_dseg.dlabel.nii")))
+    reasons = record["reasons"] or [_EDITED] * (line.status == "edited")
+    found = {"status": line.status, "folder": place, "file": f"{place}/{labels}", "reasons": reasons}
+    return {"session": None} | record | found
 
 
 def group_entry(root: Path, side: str | None) -> Entry:
     return Entry(root, f"group/{side}" if side else "group")
 
 
-def summary_entry(root: Path) -> Entry:
-    return Entry(root, ".", "summary")
+def retire_summaries(job: Job) -> None:
+    with _summary_lock(job):
+        Entry(job.root, SUMMARY).retire()
+    for side in [job.side] if job.side else (*SIDES, None):
+        group_entry(job.root, side).retire()
 
 
-def write_group(root: Path, side: str | None, lines: Sequence[Line], pool: Executor, work: Path) -> str:
+def _summary_lock(job: Job) -> AbstractContextManager[Path]:
+    """Runs on the two sides share the table and the report."""
+    busy = f"{job.root}: another batch is still writing {TABLE}. Run the same command again when it has ended."
+    return staging(job.root / HIDDEN / f"{PREFIX}summary", busy, SUMMARY_WAIT_SECONDS)
+
+
+def write_group(job: Job, side: str | None, lines: Sequence[Line], pool: Executor) -> str:
     """Bring one side's group maps up to date, and say what they hold or why there are none."""
-    entry, name = group_entry(root, side), f"{side.capitalize()} group maps" if side else "Group maps"
-    usable = [place for status, place in lines if status == "ok" and isinstance(place, str)]
-    spaces = Counter(Entry(root, place).read()["space"] for place in usable)
-    shares = cache(partial(same_space, max(spaces, key=spaces.__getitem__, default="")))
-    members, contents = [], []
-    for place in usable:
-        if shares((record := Entry(root, place).read())["space"]):
-            members.append(root / place / next(file for file in record["files"] if file.endswith(SIDECAR)))
-            contents.append(record["content"])
+    entry, name = group_entry(job.root, side), f"{side.capitalize()} group maps" if side else "Group maps"
+    usable = [Entry(job.root, str(line.source)) for line in lines if line.status == "ok"]
+    members, on_grid = _members(usable)
     if len(members) < 2:
         entry.retire()
-        return f"{name}: none, since no two unflagged results share a grid."
-    content, old = digest(sorted(contents)), entry.read()
-    same = old.get("content") == content
-    if not same or entry.state(old) == "missing":
+        return f"{name}: none, since no two subjects' unflagged results share a grid."
+    content, old = digest(sorted(members.values())), entry.read()
+    same, averaged = old.get("content") == content, old.get("averaged", len(members))
+    if not (same and entry.is_finished(old, job.overwrite)):
         entry.retire()
-        log.info("Averaging %s results", f"{len(members):,}")
-        maps = group_maps(members, pool)
-        with entry.staging(work) as scratch:
-            write_result(maps, scratch / "new", side=side)
-            if not same and (foreign := entry.in_the_way(scratch / "new")):
-                text = (
-                    f"{entry.folder / foreign[0]}: this file was edited, or is not from this batch. Move it elsewhere"
-                )
-                warnings.warn(f"{text} to get new group maps.", InputWarning, stacklevel=2)
-                return f"{name}: not written, since an edited file is in the way."
-            entry.publish(scratch / "new", {"content": content}, work)
-    left_out = {"flagged, edited or failed": len(lines) - len(usable), "on other grids": len(usable) - len(members)}
+        if not (averaged := len(registered := coinciding(list(members), pool))):
+            return f"{name}: none, since the seeds lie in different places. Register the subjects to one template."
+        log.info("Averaging %s results", f"{averaged:,}")
+        maps = group_maps(registered, pool)
+        try:
+            with entry.writing({"content": content, "averaged": averaged}, job.work(side), job.overwrite) as new:
+                write_result(maps, new, side=side)
+                if not (same or job.overwrite) and (foreign := entry.in_the_way(new)):
+                    raise InputWarning(
+                        f"{entry.folder / foreign[0]}: this file was edited, or is not from this batch. "
+                        "Move it elsewhere, or give --overwrite, to get new group maps."
+                    )
+        except InputWarning as warning:
+            warnings.warn(warning, stacklevel=2)
+            return f"{name}: not written, since an edited file is in the way."
+    left_out = {
+        "flagged, edited or failed": len(lines) - len(usable),
+        "on other grids": len(usable) - on_grid,
+        "of later sessions": on_grid - len(members),
+        "whose seed lies elsewhere": len(members) - averaged,
+    }
     without = " and ".join(f"{number:,} {why}" for why, number in left_out.items() if number)
-    return f"{name}: {len(members):,} subjects, in {entry.place}/" + (f", leaving out {without}." if without else ".")
+    return f"{name}: {averaged:,} subjects, in {entry.place}/" + (f", leaving out {without}." if without else ".")
 
 
-def write_summary(root: Path, side: str | None, lines: Sequence[Line], note: str, work: Path) -> tuple[Path, Path]:
+def _members(entries: Sequence[Entry]) -> tuple[dict[Path, str], int]:
+    """The sidecar and fingerprint of each subject's first result on the most common grid, and how many are on it."""
+    spaces = Counter(entry.read()["space"] for entry in entries)
+    shares = cache(partial(same_space, max(spaces, key=spaces.__getitem__, default="")))
+    first: dict[str, tuple[Path, str]] = {}
+    for entry in entries:
+        if shares((record := entry.read())["space"]):
+            sidecar = entry.folder / next(name for name in record["files"] if name.endswith(SIDECAR))
+            first.setdefault(subject_folder(record["subject"]).casefold(), (sidecar, record["content"]))
+    return dict(first.values()), sum(number for space, number in spaces.items() if shares(space))
+
+
+def write_summary(job: Job, lines: Sequence[Line], notes: dict[str | None, str]) -> tuple[Path, Path]:
     """Bring the table and the report up to date, with the rows of the last run on the other side; return both."""
-    if side:
-        Entry(root, ".", f"rows-{side}").write({"rows": [where for _, where in lines], "note": note}, work)
-    other = Entry(root, ".", "rows-right" if side == "left" else "rows-left").read() if side else {}
-    ours = {where for _, where in lines if isinstance(where, str)}
-    theirs = [
-        (status_of(entry := Entry(root, where), entry.read()) if isinstance(where, str) else "failed", where)
-        for where in other.get("rows", ())
-        if not isinstance(where, str) or where not in ours
-    ]
-    lines = [*lines, *theirs] if side == "left" else [*theirs, *lines]
-    notes, read, entry = sorted(filter(None, (note, other.get("note")))), partial(_read, root), summary_entry(root)
-    content = digest(
-        [notes, [digest([r.get("content"), r["subject"], r["status"], r["reasons"]]) for r in map(read, lines)]]
-    )
-    if (old := entry.read()).get("content") != content or entry.state(old) == "missing":
-        from neuroparc.views.reports import cohort_html
+    entry, read = Entry(job.root, SUMMARY), partial(_read, job.root)
+    with write_errors(job.root), _summary_lock(job):
+        for side in job.work_folders:
+            rows = [line.source for line in lines if line.side == side]
+            Entry(job.root, f"#rows-{side}").write({"rows": rows, "note": notes.get(side)}, job.work(side))
+        lines, said = _with_other_side(job, lines, list(notes.values()))
+        facts = ([row.get("content"), row["subject"], row["status"], row["reasons"]] for row in map(read, lines))
+        content = digest([COLUMNS, said, list(map(digest, facts))])
+        if (old := entry.read()).get("content") != content or not entry.is_finished(old, job.overwrite):
+            from neuroparc.views.reports import cohort_html
 
-        with entry.staging(work) as scratch:
-            write_table(scratch / TABLE, (row for line in lines for row in _table_rows(read(line))), COLUMNS)
-            with (scratch / REPORT).open("w", encoding="utf-8") as page:
-                page.writelines(cohort_html(lines, read, notes))
-            _step_aside(entry, scratch)
-            entry.publish(scratch, {"content": content}, work)
-    names = sorted(entry.read()["files"], key=lambda name: name.endswith(".html"))
-    return root / names[0], root / names[1]
+            with entry.writing({"content": content}, job.work(), job.overwrite) as new:
+                write_table(new / TABLE, (row for line in lines for row in _table_rows(read(line))), COLUMNS)
+                with (new / REPORT).open("w", encoding="utf-8") as page:
+                    page.writelines(cohort_html(lines, read, said))
+                if not job.overwrite:
+                    _step_aside(entry, new)
+        table, report = sorted(entry.read()["files"], key=lambda name: name.endswith(".html"))
+    return job.root / table, job.root / report
+
+
+def _with_other_side(job: Job, lines: Sequence[Line], notes: list[str]) -> tuple[Sequence[Line], list[str]]:
+    """The lines and notes of a run on one side, with those of the last run on the other."""
+    if not job.side:
+        return lines, notes
+    side = OTHER_SIDE[job.side]
+    other, ours = Entry(job.root, f"#rows-{side}").read(), {digest(line.source) for line in lines}
+    theirs = [
+        line_of(Entry(job.root, source)) if isinstance(source, str) else Line("failed", side, source)
+        for source in other.get("rows", ())
+        if digest(source) not in ours
+    ]
+    both = [*lines, *theirs] if job.side == "left" else [*theirs, *lines]
+    return both, sorted(filter(None, (*notes, other.get("note"))))
 
 
 def _step_aside(entry: Entry, new: Path) -> None:

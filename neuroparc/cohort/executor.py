@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import logging
 import os
 import signal
@@ -12,14 +13,16 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from multiprocessing import Pipe
+from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+import neuroparc
 from neuroparc.errors import InputError, NeuroparcError
 from neuroparc.numerics.threads import single_thread
 
@@ -28,6 +31,7 @@ R = TypeVar("R")
 
 CLUSTER_TASKS = 1024  # in flight by default: enough for 1,000 workers, and a few megabytes of futures
 CONNECT_SECONDS = 10
+NO_WORKER_SECONDS = 45  # after the last worker has gone: time for Dask to restart one
 _PROGRESS_SECONDS = 2
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -102,19 +106,62 @@ def _cores() -> int:
     return cpu_count()
 
 
+class _TaskSettings:
+    """Gives each task one BLAS thread and its own list of warnings.
+
+    Both settings belong to the whole process, where a Dask worker may run several tasks in threads. So the first task
+    to start makes them, and the last to end undoes them.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._undo = threading.Lock(), ExitStack()
+        self._caught: dict[int, list[Warning]] = {}  # by thread
+
+    @contextmanager
+    def task(self) -> Iterator[list[Warning]]:
+        thread = threading.get_ident()
+        with self._lock:
+            if not self._caught:
+                self._undo.enter_context(warnings.catch_warnings())
+                self._undo.enter_context(threadpool_limits(1))
+                warnings.simplefilter("always", append=True)
+                warnings.showwarning = partial(self._show, warnings.showwarning)
+            outer, self._caught[thread] = self._caught.get(thread), []
+        try:
+            yield self._caught[thread]
+        finally:
+            with self._lock:
+                del self._caught[thread]
+                if outer is not None:  # this task ran inside another
+                    self._caught[thread] = outer
+                if not self._caught:
+                    self._undo.close()
+
+    def _show(self, otherwise: Callable[..., None], message: Warning | str, category: type[Warning], *at: Any) -> None:
+        if (caught := self._caught.get(threading.get_ident())) is None:
+            otherwise(message, category, *at)
+        elif str(message) not in map(str, caught):
+            caught.append(category(str(message)))
+
+
+_settings = _TaskSettings()
+
+
 def _attempt(function: Callable[[T], Any], item: T) -> Outcome:
     value, error = None, None
-    with warnings.catch_warnings(record=True) as caught, threadpool_limits(1), single_thread():
+    with _settings.task() as caught, single_thread():
         try:
             value = function(item)
         except Exception as failure:
             error = failure
             if not isinstance(error, NeuroparcError):  # a traceback does not survive the trip between processes
                 error.add_note(traceback.format_exc())
-    return Outcome(value, error, [w.category(str(w.message)) for w in caught])
+    return Outcome(value, error, caught)
 
 
-def _drain(submit: Callable[[int], Future], waiting: deque[int], limit: int) -> Iterator[tuple[int, Future]]:
+def _drain(
+    submit: Callable[[int], Future], waiting: deque[int], limit: int, on_idle: Callable[[], None] = lambda: None
+) -> Iterator[tuple[int, Future]]:
     """Finished futures of the `waiting` numbers, with at most `limit` in flight; ends early if the pool breaks."""
     running: dict[Future, int] = {}
     while True:
@@ -124,7 +171,9 @@ def _drain(submit: Callable[[int], Future], waiting: deque[int], limit: int) -> 
                 waiting.popleft()
         if not running:
             return
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
+        if not (finished := wait(running, _PROGRESS_SECONDS, FIRST_COMPLETED).done):
+            on_idle()
+        for future in finished:
             yield running.pop(future), future
 
 
@@ -192,22 +241,68 @@ def _on_cluster(
         ) from error
     warnings.filterwarnings("ignore", "Sending large graph")  # that is `function`, sent once
     with client:
-        if not client.nthreads():
-            log.info("Waiting for a worker to join the scheduler")
         # A task, not scattered data: the scheduler can make it again after losing every worker that held it.
         # Arguments go inside partials because Dask searches bare containers and strings for its own keys.
         shared = client.submit(partial(_identity, function), pure=False)
-        submit = client.get_executor(pure=False).submit
-        waiting = deque(range(len(items)))
+        run, watch = client.get_executor(pure=False).submit, _WorkerWatch(client, scheduler)
+
+        def submit(number: int) -> Future:
+            return run(partial(_attempt_as, version=_version(), item=items[number]), shared)
+
         try:
-            for number, future in _drain(lambda n: submit(partial(_attempt, item=items[n]), shared), waiting, limit):
-                died = isinstance(future.exception(), KilledWorker)
+            watch.check()
+            for number, future in _drain(submit, deque(range(len(items))), limit, watch.check):
+                watch.last_seen, died = time.monotonic(), isinstance(future.exception(), KilledWorker)
                 yield number, Outcome(error=NeuroparcError(_DIED)) if died else future.result()
+        except NeuroparcError:
+            raise
         except Exception as error:  # a task's own errors are inside its Outcome
             raise NeuroparcError(
                 f"{scheduler}: the cluster stopped running tasks ({error!r}). Check that the scheduler is still up, "
                 "and that it and its workers have this version of neuroparc."
             ) from error
+
+
+@dataclass
+class _WorkerWatch:
+    """Waits as long as it takes for the first worker, which may be in a queue, but not after the last has gone."""
+
+    client: Any
+    scheduler: Any
+    last_seen: float | None = None
+    told: bool = False
+
+    def check(self) -> None:
+        if self.client.nthreads():
+            self.last_seen, self.told = time.monotonic(), False
+            return
+        if not self.told:
+            log.warning("The scheduler has no workers. Waiting for one to join.")
+            self.told = True
+        if self.last_seen and time.monotonic() - self.last_seen > NO_WORKER_SECONDS:
+            raise NeuroparcError(
+                f"{self.scheduler}: its last worker has gone. Start new workers, and run the same command again."
+            )
+
+
+@cache
+def _code_digest() -> str:
+    sources = sorted(Path(neuroparc.__file__).parent.rglob("*.py"))
+    return hashlib.sha256("".join(path.read_text(encoding="utf-8") for path in sources).encode()).hexdigest()[:8]
+
+
+def _version() -> str:
+    """With a digest of the code, since two installs from git may have one version number."""
+    return f"{neuroparc.__version__} (code {_code_digest()})"
+
+
+def _attempt_as(function: Callable[[T], Any], version: str, item: T) -> Outcome:
+    if _version() != version:
+        raise NeuroparcError(
+            f"A worker has neuroparc version {_version()}, but this is {version}. "
+            "Install the same version everywhere, and restart the workers."
+        )
+    return _attempt(function, item)
 
 
 def _identity(value: T) -> T:

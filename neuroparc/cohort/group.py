@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from neuroparc.cohort.executor import Executor
 from neuroparc.data.geometry import Grid, Mesh, Seed
 from neuroparc.data.results import Quality
-from neuroparc.io.result import Result, load_result
+from neuroparc.io.result import TEMPLATE_CODES, Result, load_result, load_result_seed
 from neuroparc.method.decision import decide
 from neuroparc.method.structures import describe
 
 CHUNK = 50  # results per task: enough to hide the cost of sending their sum back
+# A seed's Dice with the voxels that most seeds hold. A thalamus reaches the first when it is within about 3 mm of the
+# others; the second allows for the differences that an affine registration leaves.
+_LEAST_DICE, _LEAST_DICE_IN_TEMPLATE = 0.85, 0.75
 _ONE = 2**24  # probabilities are summed as integers, so the order in which tasks finish cannot change the sum
 
 Sums = tuple[np.ndarray, np.ndarray]  # (n,) sorted voxel or vertex numbers, and (n, n_structures) sums there
@@ -38,6 +42,38 @@ def same_space(a: str, b: str) -> bool:
     return len(grids) == 2 and grids[0].matches(grids[1])
 
 
+def coinciding(results: Sequence[Path], pool: Executor) -> list[Path]:
+    """Of results on one grid, those whose seeds lie in one place; none unless most do.
+
+    Scans from one scanner may share a grid without being registered. Vertices of one mesh always correspond.
+    """
+    grid = load_result_seed(results[0]).space
+    if isinstance(grid, Mesh):
+        return list(results)
+    numbers, counts = _total(_by_chunks(partial(_count_seeds, grid), results, pool))
+    common = numbers[counts[:, 0] > len(results) / 2]
+    dice = dict(pair for pairs in _by_chunks(partial(_dice_with, grid, common), results, pool) for pair in pairs)
+    least = _LEAST_DICE_IN_TEMPLATE if grid.code in TEMPLATE_CODES else _LEAST_DICE
+    kept = [result for result in results if dice[result] >= least]
+    return kept if len(kept) > len(results) / 2 else []
+
+
+def _count_seeds(grid: Grid, results: Sequence[Path]) -> Sums:
+    seeds = map(load_result_seed, results)
+    return _total((_numbers(seed, grid), np.ones((len(seed), 1), np.int64)) for seed in seeds)
+
+
+def _dice_with(grid: Grid, common: np.ndarray, results: Sequence[Path]) -> list[tuple[Path, float]]:
+    own = ((result, _numbers(load_result_seed(result), grid)) for result in results)
+    return [(result, 2 * np.isin(voxels, common).sum() / (len(voxels) + len(common))) for result, voxels in own]
+
+
+def _by_chunks(function: Callable[[Sequence[Path]], Any], results: Sequence[Path], pool: Executor) -> Iterator[Any]:
+    chunks = [results[start : start + CHUNK] for start in range(0, len(results), CHUNK)]
+    with closing(pool.outcomes(function, chunks)) as outcomes:
+        yield from (outcome.result() for _, outcome in outcomes)
+
+
 def group_maps(results: Sequence[Path], pool: Executor) -> Result:
     """Average results of one model in one space. A subject counts as zero outside its own seed.
 
@@ -46,10 +82,8 @@ def group_maps(results: Sequence[Path], pool: Executor) -> Result:
     """
     first = load_result(results[0])
     space, table = first.seed.space, first.table
-    chunks = [results[start : start + CHUNK] for start in range(0, len(results), CHUNK)]
     grid = space if isinstance(space, Grid) else None
-    with closing(pool.outcomes(partial(_sum_results, grid), chunks)) as outcomes:
-        numbers, sums = _total(outcome.result() for _, outcome in outcomes)
+    numbers, sums = _total(_by_chunks(partial(_sum_results, grid), results, pool))
     if isinstance(space, Grid):
         seed = Seed.of_voxels(space, np.column_stack(np.unravel_index(numbers, space.shape)), first.seed.structure)
     else:
@@ -60,7 +94,7 @@ def group_maps(results: Sequence[Path], pool: Executor) -> Result:
     labels = np.array([label.index for label in table])[mean.argmax(axis=1)] * inside
     wrong = np.where(inside, 1 - mean.max(axis=1), anything)
     provenance = {"Description": "Mean probabilities over subjects", "NumberOfSubjects": len(results)}
-    return Result(seed, table, labels, mean, wrong, describe(seed, table, labels, None), Quality(), provenance)
+    return Result(seed, table, labels, mean, wrong, describe(seed, table, labels, None, mean), Quality(), provenance)
 
 
 def _numbers(seed: Seed, grid: Grid | None) -> np.ndarray:

@@ -8,11 +8,49 @@ from urllib.parse import unquote
 
 from neuroparc import __version__
 from neuroparc.data.sides import require_side
-from neuroparc.io.atomic import safe_name, staged_file
 from neuroparc.io.files import AnyPath, write_json
 
 GENERATED_BY = [{"Name": "neuroparc", "Version": __version__}]
-_STEM = re.compile(r"(?:sub-(.*)_)?seg-neuroparc(?:_desc-(left|right))?")  # subject and side
+_STEM = re.compile(r"(?:sub-(.*?)_)?(?:ses-[^_]*_)?seg-neuroparc(?:_desc-(left|right))?")  # subject and side
+# Files that BIDS has no name for. A subject's labels, probabilities and their sidecars are not among them.
+_NOT_BIDS = """\
+/volumes*.tsv
+/report*.html
+/cohort.tsv
+/labels.tsv
+/cluster_validity.tsv
+/group
+*.stale
+*_mask.nii.gz
+*_uncertainty.*
+*_probseg.dscalar.nii
+*_seed.surf.gii
+*_samples.npy.gz
+*_structures.tsv
+*_centroids.mrk.json
+*_freesurfer.txt
+*_fsleyes.lut
+*_itksnap.txt
+*_workbench.txt
+"""
+
+
+def safe_name(text: str) -> str:
+    """`text` as one harmless part of a path. Other characters become %XX, so different texts stay different."""
+    return re.sub(r"[^\w.+-]|^[.-]|\.\Z", lambda found: "".join(f"%{b:02X}" for b in found[0].encode()), text)
+
+
+def bids_label(name: str, prefix: str) -> str:
+    """A subject's or session's name without its prefix, in the letters, digits and plus signs that BIDS allows.
+
+    Between letters or digits, - becomes + and _ becomes ++. Any other character becomes +++XX, so names stay different.
+    """
+
+    def spell(found: re.Match[str]) -> str:
+        return {"-": "+", "_": "++"}.get(found[1]) or "".join(f"+++{byte:02X}" for byte in found[0].encode())
+
+    bare = name[len(prefix) :] if name.lower().startswith(prefix) else name
+    return re.sub(r"(?<=[^\W_])([-_])(?=[^\W_])|[\W_]", spell, bare, flags=re.ASCII)
 
 
 def subject_folder(subject: str) -> str:
@@ -35,8 +73,9 @@ def named_in(file_name: str) -> dict[str, str]:
 
 def write_dataset_description(folder: AnyPath) -> None:
     """Mark a folder of subjects' results as a derivative data set, unless it is described already."""
-    path = Path(folder) / "dataset_description.json"
-    if not path.exists():
-        content = {"Name": "neuroparc", "BIDSVersion": "1.10.0", "DatasetType": "derivative"}
-        with staged_file(path) as staged:
-            write_json(staged, content | {"GeneratedBy": GENERATED_BY})
+    description, ignored = Path(folder, "dataset_description.json"), Path(folder, ".bidsignore")
+    if not (description.exists() and description.stat().st_size):
+        content = {"Name": "neuroparc", "BIDSVersion": "1.10.1", "DatasetType": "derivative"}
+        write_json(description, content | {"GeneratedBy": GENERATED_BY})
+    if not (ignored.exists() and ignored.stat().st_size):
+        ignored.write_text(_NOT_BIDS, encoding="utf-8")

@@ -52,7 +52,7 @@ _ENDINGS = (
     "structures.tsv",
     *colour_tables(()),
 )
-_TEMPLATE_CODES = 3  # and above, in a NIfTI header: Talairach, MNI or another template
+TEMPLATE_CODES = (3, 4, 5)  # in a NIfTI header: Talairach, MNI or another template
 SIDES = ("left", "right")
 _BELOW = (*SIDES, "anat", "ses-*/anat")  # where `run` and `batch` put a subject's results
 _OWN_KEYS = ("GeneratedBy", "LabelMap", "Quality", "BrainStructure")
@@ -131,7 +131,7 @@ class Result:
         """What stands for a person who has no name: the scan's folder, or its own path where people share seeds."""
         if not (self.source and os.path.exists(self.source)):
             return None
-        shared = isinstance(self.seed.space, Mesh) or self.seed.structure or self.seed.space.code >= _TEMPLATE_CODES
+        shared = isinstance(self.seed.space, Mesh) or self.seed.structure or self.seed.space.code in TEMPLATE_CODES
         scan = Path(os.path.abspath(self.source))
         return digest(os.path.relpath(scan if shared else scan.parent, folder))
 
@@ -165,11 +165,6 @@ def seed_digest(seed: Seed) -> str:
     return hashlib.sha256(np.round(seed.xyz * 100 + 0.123).astype("<i8").tobytes()).hexdigest()  # no ties to round
 
 
-def result_files(subject: str | None, side: str | None) -> list[str]:
-    """The name of every file that a result may have."""
-    return [f"{result_stem(subject, side)}_{ending}" for ending in _ENDINGS]
-
-
 def guard_result(
     folder: AnyPath,
     command: str,
@@ -181,12 +176,15 @@ def guard_result(
     overwrite: bool = False,
 ) -> Output:
     """Check that `command` may write this subject's and side's result into `folder`; see `guard_folder`."""
-    files, stem = result_files(subject, side), result_stem(subject, side)
+    stem = result_stem(subject, side)
+    files = [f"{stem}_{ending}" for ending in _ENDINGS]
     return guard_folder(folder, command, files, name=stem, identity=identity, inputs=inputs, overwrite=overwrite)
 
 
-def write_result(result: Result, folder: Path, *, subject: str | None = None, side: str | None = None) -> list[Path]:
-    """Write every file of a result into a staged folder, and list them."""
+def write_result(
+    result: Result, folder: Path, *, subject: str | None = None, side: str | None = None, prefix: str = ""
+) -> list[Path]:
+    """Write every file of a result into a staged folder, with `prefix` before their names, and list them."""
     table, quality = result.table, result.quality
     label_map = {"LabelMap": [label.name for label in table]}
     verdict = {
@@ -208,7 +206,7 @@ def write_result(result: Result, folder: Path, *, subject: str | None = None, si
         "Quality": verdict,
     }
     folder.mkdir(parents=True, exist_ok=True)
-    path = {ending: folder / name for ending, name in zip(_ENDINGS, result_files(subject, side), strict=True)}
+    path = {ending: folder / f"{prefix}{result_stem(subject, side)}_{ending}" for ending in _ENDINGS}
     _write_maps(result, path)
     write_json(path[SIDECAR], sidecar)
     if result.samples is not None:
@@ -243,11 +241,11 @@ def _sidecars(path: Path) -> list[Path]:
 
     A subject's folder stands for the results below it, and its `left` or `right` for those of that side.
     """
-    if path.is_file():
+    if os.path.isfile(path):
         found = [own for own in find_results(path.parent) if path.name in (_sibling(own, end).name for end in _ENDINGS)]
-    elif path.is_dir():
+    elif os.path.isdir(path):
         found = find_results(path) or [own for below in _BELOW for at in path.glob(below) for own in find_results(at)]
-    elif path.name in SIDES and path.parent.is_dir():
+    elif path.name in SIDES and os.path.isdir(path.parent):
         found = [own for own in _sidecars(path.parent) if _named(own).get("Side") == path.name]
     else:
         raise InputError(f"{path}: there is no such folder. Check the path.")
@@ -282,6 +280,13 @@ def load_results(folder: AnyPath) -> tuple[Result, ...]:
     return (load_result(folder),)
 
 
+def load_result_seed(sidecar: Path) -> Seed:
+    """The seed of a result, without reading its maps."""
+    if (mesh := _sibling(sidecar, _MESH)).exists():
+        return open_cifti(_sibling(sidecar, _CIFTI[0])).seed(None, Reading(surface=mesh))[0]
+    return read_seed(_sibling(sidecar, _MASK))
+
+
 def _load(sidecar: Path) -> Result:
     path = {ending: _sibling(sidecar, ending) for ending in _ENDINGS}
     with parsing(sidecar, "a result's sidecar", "Run the job again."):
@@ -290,10 +295,9 @@ def _load(sidecar: Path) -> Result:
         measures = {key: math.nan if value is None else float(value) for key, value in verdict["Measures"].items()}
         reasons, unchecked = tuple(map(str, verdict["Reasons"])), tuple(map(str, verdict["Unchecked"]))
         quality = Quality(reasons, unchecked, measures, tuple(map(str, verdict.get("Caveats", ()))))
-    if path[_MESH].exists():
-        maps, (seed, _) = _CIFTI, open_cifti(path[_CIFTI[0]]).seed(None, Reading(surface=path[_MESH]))
-    else:
-        maps, seed = _VOLUMES, replace(read_seed(path[_MASK]), structure=content.get("BrainStructure"))
+    seed = load_result_seed(sidecar)
+    maps = _CIFTI if seed.on_surface else _VOLUMES
+    seed = replace(seed, structure=seed.structure or content.get("BrainStructure"))
     named: tuple[Label, ...] = read_label_names(path["dseg.tsv"])
     table = label_table((label.index for label in named), named)
     labels = read_labels(path[maps[0]], seed)

@@ -47,8 +47,11 @@ def write_errors(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def staging(folder: Path, busy: str, wait: bool = True) -> Iterator[Path]:
-    """Make the staging folder `folder`, hold its lock, and remove it afterwards. `busy` is the error if it is held."""
+def staging(folder: Path, busy: str, wait: float | None = None) -> Iterator[Path]:
+    """Make the staging folder `folder`, hold its lock, and remove it afterwards.
+
+    `busy` is the error if another writer still holds it after `wait` seconds.
+    """
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / _LOCK)
@@ -56,7 +59,7 @@ def staging(folder: Path, busy: str, wait: bool = True) -> Iterator[Path]:
         try:
             folder.mkdir(exist_ok=True)
             with suppress(FileNotFoundError):  # its last writer has just removed it
-                lock.acquire(WAIT_SECONDS if wait else 0)
+                lock.acquire(WAIT_SECONDS if wait is None else wait)
         except Timeout:
             raise NeuroparcError(busy) from None
     try:
@@ -77,15 +80,15 @@ def _this_host() -> str:
     return f"host-{platform.node()}"
 
 
-def sweep(home: Path, any_host: bool = False) -> None:
+def sweep(home: Path) -> None:
     """Finish and remove the staging folders that killed runs left in `home`.
 
-    Some cluster file systems lock only within one machine, so another machine's are left unless `any_host` is set.
+    Some cluster file systems lock only within one machine, so another machine's are left to the next run of theirs.
     """
     for folder in home.glob(f"{PREFIX}*"):
         with suppress(OSError, NeuroparcError):
-            if (any_host or (folder / _this_host()).exists()) and not folder.is_symlink():
-                with staging(folder, "", wait=False):
+            if (folder / _this_host()).exists() and not folder.is_symlink():
+                with staging(folder, "", wait=0):
                     pass
 
 
@@ -153,7 +156,10 @@ def _settle(folder: Path) -> None:
 def _clear(folder: Path) -> None:
     _settle(folder)
     for item in sorted(folder.iterdir(), key=lambda item: item.name.startswith("host-")):
-        if item.is_dir() and not item.is_symlink():
+        if item.name.startswith(PREFIX):  # a batch's rows are staged inside its own staging folder
+            with staging(item, f"{item}: a worker of an earlier run is still writing. Run again when it has ended."):
+                pass
+        elif item.is_dir() and not item.is_symlink():
             shutil.rmtree(item)
         elif item.name != _LOCK:
             item.unlink()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 from zipfile import ZipFile, ZipInfo
 
@@ -12,8 +13,7 @@ import numpy as np
 
 from neuroparc import __version__
 from neuroparc.errors import InputError
-from neuroparc.io.atomic import staged_file
-from neuroparc.io.files import AnyPath, parsing
+from neuroparc.io.files import AnyPath, parsing, refuse_foreign
 from neuroparc.io.limits import require_within
 
 FORMAT_VERSION = 1
@@ -36,7 +36,8 @@ def write_store(path: AnyPath, tree: dict[str, Any]) -> None:
 
     content = {"format_version": FORMAT_VERSION, "neuroparc_version": __version__, "tree": tree}
     index = json.dumps(content, default=set_aside)
-    with staged_file(path) as staged, ZipFile(staged, "w") as archive:
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with ZipFile(path, "w") as archive:
         archive.writestr(ZipInfo(_INDEX), index)  # a bare ZipInfo has a fixed date
         for number, array in enumerate(arrays):
             np.save(buffer := BytesIO(), array, allow_pickle=False)
@@ -44,6 +45,7 @@ def write_store(path: AnyPath, tree: dict[str, Any]) -> None:
 
 
 def read_store(path: AnyPath) -> dict[str, Any]:
+    refuse_foreign(path)
     fix = "Give a file that `neuroparc train` wrote, or copy it again."
     with parsing(path, "a neuroparc model", fix), ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())

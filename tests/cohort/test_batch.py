@@ -1,11 +1,13 @@
 import csv
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
@@ -14,7 +16,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import neuroparc
-from neuroparc.errors import InputError, InputWarning
+from neuroparc.cohort.batch import Parcellation
+from neuroparc.cohort.batch_row import Job
+from neuroparc.errors import InputError, InputWarning, NeuroparcError
 
 COMMAND = [sys.executable, "-m", "neuroparc", "batch"]
 
@@ -62,7 +66,7 @@ def contents(folder):
 
 
 def image(folder, ending):
-    (path,) = folder.glob(f"*_{ending}.nii.gz")
+    (path,) = folder.rglob(f"*_{ending}.nii.gz")
     return nib.load(path)
 
 
@@ -82,7 +86,9 @@ def test_results_equal_parcellates_and_the_table_states_them(cli, study, tmp_pat
         assert len(lines) == len(alone.table)
         for line in lines:
             ijk = np.argwhere(labels.get_fdata() == int(line["index"]))
-            assert (line["folder"], line["quality"]) == (folder, quality)
+            assert (line["folder"], line["quality"]) == (f"{folder}/anat", quality)
+            assert float(line["seed_mm3"]) == pytest.approx(27 * len(alone.seed))
+            assert float(line["seed_share"]) == pytest.approx(len(ijk) / len(alone.seed))
             assert float(line["volume_mm3"]) == pytest.approx(27 * len(ijk))
             assert float(line["x"]) == pytest.approx(nib.affines.apply_affine(labels.affine, ijk)[:, 0].mean())
     assert json.loads((tmp_path / "out" / "dataset_description.json").read_text())["DatasetType"] == "derivative"
@@ -99,8 +105,8 @@ def test_a_rerun_redoes_only_what_is_missing_or_changed(run, study, tmp_path):
 
     rows[0]["lq"].touch()
     shutil.rmtree(out / "sub-s1")
-    next((out / "sub-s2").glob("*_dseg.tsv")).unlink()
-    os.truncate(next((out / "sub-s3").glob("*_probseg.nii.gz")), 300)
+    next((out / "sub-s2/anat").glob("*_dseg.tsv")).unlink()
+    os.truncate(next((out / "sub-s3/anat").glob("*_probseg.nii.gz")), 300)
     done = run(rows)
     assert (done.computed, done.kept, contents(out)) == (3, 2, first)
 
@@ -134,7 +140,7 @@ def test_a_failure_is_named_spares_the_rest_and_retires_its_old_result(cli, run,
     broken[4]["side"] = "middle"
     done = cli("batch", study / "left.npz", cohort(tmp_path, broken), "-o", tmp_path / "out", "-j", 1, ok=False)
     assert "s1: " in done.stderr and "gone.nii.gz" in done.stderr and "s3: " in done.stderr and "middle" in done.stderr
-    assert all(path.suffix == ".stale" for path in (tmp_path / "out" / "sub-s1").iterdir())
+    assert all(path.suffix == ".stale" for path in (tmp_path / "out" / "sub-s1/anat").iterdir())
     assert not (tmp_path / "out" / "sub-s3").exists()
     failed = [line for line in table(tmp_path / "out" / "volumes.tsv") if line["status"] == "failed"]
     assert [line["subject"] for line in failed] == ["s1", "s3", "cohort.csv, line 6"]
@@ -145,7 +151,7 @@ def test_a_failure_is_named_spares_the_rest_and_retires_its_old_result(cli, run,
 def test_the_users_files_are_never_overwritten_or_removed(run, study, tmp_path):
     out, rows = tmp_path / "out", [scan(study, 0, subject=f"s{n}") for n in range(4)]
     run(rows)
-    edited, group = next((out / "sub-s0").glob("*_dseg.nii.gz")), next(out.glob("group/**/*_dseg.tsv"))
+    edited, group = next((out / "sub-s0/anat").glob("*_dseg.nii.gz")), next(out.glob("group/**/*_dseg.tsv"))
     nib.Nifti1Image(np.ones((3, 3, 3), np.uint8), np.eye(4)).to_filename(edited)
     for path in (group, out / "volumes.tsv", out / "dataset_description.json", out / "sub-s1" / "my_dseg.nii.gz"):
         path.write_text("mine")
@@ -159,14 +165,28 @@ def test_the_users_files_are_never_overwritten_or_removed(run, study, tmp_path):
         done = run([scan(study, 1, subject=row["subject"]) for row in rows])
     assert done.computed == 3 and edited.name in done.failures["s0"]
     assert contents(out).items() >= theirs.items()
+    done = run([scan(study, 1, subject=row["subject"]) for row in rows], overwrite=True)
+    assert (done.computed, done.table.name, {line["status"] for line in table(done.table)}) == (
+        1,
+        "volumes.tsv",
+        {"ok"},
+    )
+    assert {name for name, data in contents(out).items() if data == b"mine"} == {
+        "dataset_description.json",
+        "sub-s1/my_dseg.nii.gz",
+    }
 
 
 def test_a_result_that_batch_did_not_write_is_left_alone(run, study, tmp_path):
     row = scan(study, 1)
-    neuroparc.parcellate(study / "left.npz", row["lq"], seed=row["seed"]).save(tmp_path / "out" / "sub-s0", "s0")
+    neuroparc.parcellate(study / "left.npz", row["lq"], seed=row["seed"]).save(
+        tmp_path / "out/sub-s0/anat", "s0", "left"
+    )
     before = contents(tmp_path / "out" / "sub-s0")
     assert "not from this batch" in run([scan(study, 0)]).failures["s0"]
     assert contents(tmp_path / "out" / "sub-s0") == before
+    assert run([scan(study, 0)], overwrite=True).computed == 1
+    assert_array_equal(image(tmp_path / "out", "dseg").affine, nib.load(scan(study, 0)["seed"]).affine)
 
 
 @pytest.mark.parametrize("side_column", [True, False])
@@ -175,10 +195,11 @@ def test_left_and_right_share_a_folder_and_a_table(side_column, run, study, tmp_
     for side, computed in (("left", 1), ("right", 1), ("left", 0), ("right", 0)):
         done = run(list(rows.values()) if side_column else [rows[side]], side)
         assert (done.computed, done.failures) == (computed, {})
-    folders = {line["side"]: tmp_path / "out" / line["folder"] for line in table(done.table)}
+    files = {line["side"]: tmp_path / "out" / line["file"] for line in table(done.table)}
     assert len(list((tmp_path / "out" / "sub-s0").rglob("*_dseg.nii.gz"))) == 2
     for side, row in rows.items():
-        assert_array_equal(image(folders[side], "dseg").affine, nib.load(row["seed"]).affine)
+        assert_array_equal(nib.load(files[side]).affine, nib.load(row["seed"]).affine)
+        assert neuroparc.load_result(tmp_path / "out/sub-s0" / side).provenance["Side"] == side
 
 
 def test_a_model_is_refused_for_the_other_side(run, study, tmp_path):
@@ -190,12 +211,29 @@ def test_a_model_is_refused_for_the_other_side(run, study, tmp_path):
 
 
 def test_awkward_names_stay_text_apart_and_inside(run, study, tmp_path):
-    names = ["<b>x</b>", "=1+1", "../x", "/x", "..", "a/b", "a_b", "a b", "a%2Fb", "x@left", "sub-sub-1", "é", "group"]
+    names = [
+        "<b>x</b>",
+        "=1+1",
+        "../x",
+        "/x",
+        "..",
+        "a/b",
+        "a_b",
+        "a-b",
+        "a+b",
+        "a b",
+        "a%2Fb",
+        "x@left",
+        "sub-sub-1",
+        "é",
+        "group",
+    ]
     done = run([scan(study, 0, subject=name) for name in [*names, "n" * 300]])
     assert list(done.failures) == ["n" * 300]
     assert sorted(os.listdir(tmp_path)) == ["cohort.csv", "out"]
-    assert len(list((tmp_path / "out").glob("sub-*/*_dseg.nii.gz"))) == len(names)
+    assert len(list((tmp_path / "out").glob("sub-*/anat/*_dseg.nii.gz"))) == len(names)
     assert {line["subject"] for line in table(done.table)} == {*names, "'=1+1", "n" * 300} - {"=1+1"}
+    assert all(re.fullmatch("sub-[A-Za-z0-9+]+", path.name) for path in (tmp_path / "out").glob("sub-*"))
     assert "<b>x" not in done.report.read_text()
 
 
@@ -263,33 +301,116 @@ def test_a_killed_run_leaves_only_whole_results_and_the_rerun_completes_it(long_
         wait_for(lambda: len(list(tmp_path.glob("sub-*"))) >= 3)
         process.kill()
         process.communicate(timeout=60)
-    finished = list(tmp_path.glob("sub-*"))
+    finished = list(tmp_path.glob("sub-*/anat"))
     assert contents(tmp_path).items() <= expected.items() and not (tmp_path / "volumes.tsv").exists()
     assert all(
-        len(os.listdir(folder)) == len(os.listdir(arguments[0].parent / "expected" / "sub-s0")) for folder in finished
+        len(os.listdir(folder)) == len(os.listdir(arguments[0].parent / "expected/sub-s0/anat")) for folder in finished
     )
     assert neuroparc.batch(*arguments, tmp_path, jobs=1).computed == 24 - len(finished) > 0
     assert contents(tmp_path) == expected
-    assert not list((tmp_path / ".neuroparc").rglob("*.gz"))
+    assert not list(tmp_path.rglob(".neuroparc-*"))
 
 
-@pytest.mark.parametrize("moves", [0, 1, 7])
-def test_a_run_stopped_while_replacing_a_result_leaves_no_sidecar_and_heals(moves, run, study, tmp_path, monkeypatch):
+@pytest.mark.parametrize("moves", [0, 7, 20])
+def test_a_run_stopped_while_replacing_a_result_leaves_a_whole_one_and_heals(moves, run, study, tmp_path, monkeypatch):
+    out = tmp_path / "out"
     run([scan(study, 1, subject="s0")])
-    expected = contents(tmp_path / "out")
+    expected, new = contents(out), contents(out / "sub-s0")
     run([scan(study, 0)])
-    rename, left = os.rename, iter(range(moves))
+    old, move, left = contents(out / "sub-s0"), os.replace, iter(range(moves))
 
     def stopping(source, target):
-        if Path(target).parent.name == "sub-s0" and next(left, None) is None:
+        if Path(target).parent.name == "anat" and next(left, None) is None:
             raise KeyboardInterrupt
-        rename(source, target)
+        move(source, target)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(os, "rename", stopping)
+        patch.setattr(os, "replace", stopping)
         run([scan(study, 1, subject="s0")])
-    assert not list((tmp_path / "out").glob("sub-s0/*_dseg.json")) and not (tmp_path / "out" / "volumes.tsv").exists()
-    assert (run([scan(study, 1, subject="s0")]).computed, contents(tmp_path / "out")) == (1, expected)
+    assert contents(out / "sub-s0") in (old, new) and not (out / "volumes.tsv").exists()
+    run([scan(study, 1, subject="s0")])
+    assert contents(out) == expected and not any(path.is_symlink() for path in out.rglob("*"))
+
+
+def test_a_second_batch_on_one_side_of_a_folder_is_refused(run, study, tmp_path, monkeypatch):
+    make = Parcellation.make
+
+    def meanwhile(step, row):
+        monkeypatch.setattr(Parcellation, "make", make)
+        with pytest.raises(NeuroparcError, match="another batch is running"):
+            run([scan(study, 1, subject="s0")])
+        run([scan(study, 1, "right")], "right")
+        return make(step, row)
+
+    monkeypatch.setattr(Parcellation, "make", meanwhile)
+    done = run([scan(study, 0)])
+    assert {(line["subject"], line["status"]) for line in table(done.table)} == {("s0", "ok"), ("s1", "ok")}
+
+
+def test_only_what_is_on_disk_is_counted(run, study, tmp_path, monkeypatch):
+    run([scan(study, 0)])
+    before, work = contents(tmp_path / "out/sub-s0"), Job.run
+    monkeypatch.setattr(Job, "run", lambda job, task: work(replace(job, work_folders={"left": tmp_path}), task))
+    with pytest.raises(NeuroparcError, match="does not see this folder"):
+        run([scan(study, 1, subject="s0")])
+    assert contents(tmp_path / "out/sub-s0") == before
+    monkeypatch.setattr(Job, "run", lambda job, task: True)
+    done = run([scan(study, 1, subject="s0"), scan(study, 1)])
+    assert (done.computed, done.kept, list(done.failures)) == (0, 0, ["s0", "s1"])
+
+
+def test_the_table_and_the_report_name_no_folder(run, study, tmp_path):
+    patient = tmp_path / "Doe, Jane"
+    (patient / "Doe tracks").mkdir(parents=True)
+    rows = [scan(study, 0, lq=patient / "gone.nii.gz"), scan(study, 1, lq=patient / "Doe tracks"), {"side": "left"}]
+    done = run(rows)
+    assert "Doe, Jane" in done.failures["s0"] and len(done.failures) == 3
+    assert table(done.table)[0]["reasons"].startswith("gone.nii.gz: there is no such file")
+    for text in (done.table.read_text(), done.report.read_text()):
+        assert "Doe" not in text and tmp_path.name not in text
+
+
+def test_seeds_that_share_a_grid_but_not_a_place_are_not_averaged(run, study, tmp_path):
+    def moved(number, voxels):
+        row = scan(study, 0, subject=f"s{number}")
+        for column in ("seed", "lq"):
+            stack = nib.load(row[column])
+            data = np.pad(stack.get_fdata(), [(0, 0), (voxels, 6 - voxels), (0, 0), (0, 0)][: stack.ndim])
+            row[column] = tmp_path / f"{number}-{column}.nii"
+            nib.Nifti1Image(data, stack.affine).to_filename(row[column])
+        return row
+
+    rows = [moved(number, voxels) for number, voxels in enumerate((0, 3, 6, 0))]
+    assert "lie in different places" in run(rows[:3]).group and not (tmp_path / "out/group").exists()
+    assert "2 subjects, in group/left/, leaving out 1 whose seed lies elsewhere" in run([rows[0], *rows[2:]]).group
+
+
+def test_both_sides_and_two_sessions_make_a_valid_bids_derivative(study, tmp_path, monkeypatch):
+    models = {side: neuroparc.load_model(study / f"{side}.npz") for side in ("left", "right")}
+    make = Parcellation.make
+    monkeypatch.setattr(Parcellation, "make", lambda step, row: make(replace(step, model=models[row.side]), row))
+    rows = [
+        scan(study, 0, side, subject=subject, session=session) | {"side": side}
+        for subject in ("01", "site-b_2")
+        for session in ("1", "ses-post")
+        for side in models
+    ]
+    arguments = replace(models["left"], side="both"), [*rows, rows[0] | {"session": "3", "lq": "gone"}], tmp_path
+    done = neuroparc.batch(*arguments, jobs=1)
+    assert (done.computed, list(done.failures)) == (8, ["01, session 3, left"])
+    assert done.group.count("2 subjects") == done.group.count("2 of later sessions") == 2
+    assert len({(line["subject"], line["session"], line["side"]) for line in table(done.table)}) == 9
+    assert neuroparc.batch(*arguments, jobs=1).kept == 8
+    made = neuroparc.load_result(tmp_path / "sub-site+b++2/ses-post/right").provenance
+    assert (made["Subject"], made["Session"], made["Side"]) == ("site-b_2", "ses-post", "right")
+
+    pytest.importorskip("bids_validator_deno")
+    command = [sys.executable, "-c", "import bids_validator_deno as v; v.cli()", tmp_path, "--format", "json"]
+    checked = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"DENO_NO_UPDATE_CHECK": "1"})
+    report = json.loads(checked.stdout)
+    assert [issue for issue in report["issues"]["issues"] if issue["severity"] == "error"] == []
+    assert sorted(report["summary"]["sessions"]) == ["1", "post"]
+    assert report["summary"]["totalFiles"] >= 8 * 5  # each result's labels, probabilities and their three sidecars
 
 
 def test_a_disk_that_takes_no_more_stops_the_run_with_one_clear_error(cli, long_run, tmp_path):
@@ -301,7 +422,7 @@ def test_a_disk_that_takes_no_more_stops_the_run_with_one_clear_error(cli, long_
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     done = cli("batch", *long_run[0], "-o", tmp_path, "-j", 2, ok=False, preexec_fn=limit, env=environment)
     assert done.stderr.count("the disk is full") == 1 and "Failed" not in done.stderr
-    assert list(contents(tmp_path)) == ["dataset_description.json"]
+    assert sorted(contents(tmp_path)) == [".bidsignore", "dataset_description.json"]
 
 
 @pytest.fixture

@@ -2,15 +2,18 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 import warnings
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
+from neuroparc.cohort import executor as module
 from neuroparc.cohort.executor import executor
 from neuroparc.errors import InputError, InputWarning, NeuroparcError
 from neuroparc.numerics.threads import threads
@@ -82,3 +85,43 @@ def test_a_missing_extra_gives_its_install_command(monkeypatch):
 def test_no_jobs_is_refused():
     with pytest.raises(InputError, match="--jobs"):
         executor(0)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler and one worker of two threads, inside this process."""
+    distributed = pytest.importorskip("distributed")
+    options = {
+        "processes": False,
+        "protocol": "tcp://",
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "local_directory": tmp_path,
+    }
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
+        yield cluster
+
+
+def test_tasks_in_threads_keep_their_own_warnings(cluster):
+    def task(number):
+        time.sleep(0.1 + 0.1 * (number % 2))
+        warnings.warn(f"from {number}", InputWarning, stacklevel=1)
+        warnings.warn("from all", InputWarning, stacklevel=1)
+
+    for number, outcome in executor(scheduler=cluster).outcomes(task, range(4)):
+        assert list(map(str, outcome.warnings)) == [f"from {number}", "from all"]
+
+
+def test_a_worker_of_another_version_does_no_work(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "_version", lambda: str(threading.current_thread() is threading.main_thread()))
+    with pytest.raises(NeuroparcError, match=r"^A worker has neuroparc version False, but this is True"):
+        executor(scheduler=cluster).map(Path.touch, [tmp_path / "done"])
+    assert not (tmp_path / "done").exists()
+
+
+def test_losing_the_last_worker_ends_the_run(cluster, monkeypatch):
+    monkeypatch.setattr(module, "NO_WORKER_SECONDS", 0.3)
+    monkeypatch.setattr(module, "_PROGRESS_SECONDS", 0.1)
+    with pytest.raises(NeuroparcError, match="its last worker has gone"):
+        for _ in executor(1, cluster).outcomes(time.sleep, [0.1] * 50):
+            cluster.scale(0)

@@ -4,6 +4,7 @@ The files here were written by commit 920c45d from `simulate --subjects 4 --voxe
 were trained on the first three subjects, and probabilities.npz holds what they gave for the fourth. Never rewrite them.
 """
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import neuroparc
+from neuroparc.errors import InputError
 
 HERE = Path(__file__).parent
 SCAN = HERE / "cohort" / "sub-04"
@@ -44,3 +46,23 @@ def test_a_released_result_opens_whole(folder):
 
 def test_released_group_maps_open():
     assert neuroparc.load_result(HERE / "batch" / "group" / "left").provenance["NumberOfSubjects"] == 2
+
+
+def test_a_released_result_is_replaced_only_with_overwrite(tmp_path):
+    folder = shutil.copytree(HERE / "result", tmp_path / "result")
+    result = neuroparc.parcellate(HERE / "paired.npz", SCAN / "hq.nii.gz", seed=SCAN / "seed.nii.gz", quality="high")
+    with pytest.raises(InputError, match=r"no record.*--overwrite"):
+        result.save(folder, "04", "left")
+    result.save(folder, "04", "left", overwrite=True)
+    assert_allclose(neuroparc.load_result(folder).probabilities, stored("paired-high"), atol=0.01)
+
+
+def test_a_released_batch_resumes_in_place(tmp_path):
+    folder = shutil.copytree(HERE / "batch", tmp_path / "batch")
+    next(folder.glob("sub-03/left/*_probseg.nii.gz")).unlink()
+    arguments = HERE / "paired.npz", HERE / "cohort" / "cohort.tsv", folder
+    done = neuroparc.batch(*arguments, jobs=1)
+    assert (done.failures, done.table.name, done.report.name) == ({}, "volumes.tsv", "report.html")
+    assert done.computed >= 1 and neuroparc.batch(*arguments, jobs=1).kept == 2
+    assert [path.parent.name for path in folder.glob("sub-*/*/*_probseg.nii.gz")] == ["left", "left"]
+    assert_allclose(neuroparc.load_result(folder / "sub-04/left").probabilities, stored("paired-low"), atol=0.01)
