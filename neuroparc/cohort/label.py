@@ -51,14 +51,13 @@ def label_cohort(
 
     The results are keyed by subject, then by session and side where there are several: "07, session 2, left".
 
-    Parameters
-    ----------
-    cohort : The cohort table, or its rows as dicts.
-    output : The folder for a result of each scan, labels.tsv, and a cohort.tsv for `train`.
-    targets, zones, clusters, method, meet, name, volume : How to label, as in `label`.
-    side : Label only this side's rows. Zones take both sides in one run; clusters do not.
-    seed_value, seed_threshold, structure, seed_axis, surface, target_atlas : How to read each scan, as in `label`.
-    overwrite : Also replace files that were edited, or that another run wrote.
+    Args:
+        cohort: The cohort table, or its rows as dicts.
+        output: The folder for a result of each scan, labels.tsv, and a cohort.tsv for `train`.
+        targets, zones, clusters, method, meet, name, volume: How to label, as in `label`.
+        side: Label only this side's rows. Zones take both sides in one run; clusters do not.
+        seed_value, seed_threshold, structure, seed_axis, surface, target_atlas: How to read each scan, as in `label`.
+        overwrite: Also replace files that were edited, or that another run wrote.
     """
     rule = choose_rule(
         targets=targets, zones=zones, clusters=clusters, method=method, meet=meet, name=name, volume=volume

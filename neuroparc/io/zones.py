@@ -39,18 +39,16 @@ def read_zones(source: AnyPath) -> ZoneTable:
 
 
 def _row(record: Record, spellings: dict[str, str], usual_laterality: str) -> ZoneRow:
-    zone, color = " ".join(record.optional("zone").split()), record.optional("color").lower().removeprefix("#")
+    zone = " ".join(record.optional("zone").split())
     laterality = record.optional("laterality").casefold() or usual_laterality
     if not record["name"]:
         raise InputError(f"{record.where}: a target has no name. Name it, or remove the row.")
-    if color and not re.fullmatch("[0-9a-f]{6}", color):
-        raise InputError(f"{record.where}: the colour {record['color']!r} is not understood. Write it as #rrggbb.")
     if laterality not in LATERALITIES:
         raise InputError(f"{record.where}: the laterality is {laterality!r}. Write one of: {', '.join(LATERALITIES)}.")
     return ZoneRow(
         name=record["name"],
         zone=spellings.setdefault(zone.casefold(), zone),
-        color=color and f"#{color}",
+        color=record.color(),
         codes={record.whole(side): side for side in ("left", "right") if record.optional(side)},
         laterality=laterality,
         optional=record.optional("optional").casefold() not in ("", "no", "false", "0"),

@@ -21,10 +21,16 @@ _LATERAL_ZONES, _MEDIAL_ZONES = ("motor", "sensorimotor", "sensory"), ("prefront
 _THALAMUS_MM3 = (3000, 15000)  # a smaller part of one need not show the order, and a larger seed is something else
 _FEWEST_TARGETS = 4
 _FEWEST_EDGES = 200
+_MANY_STREAMLINES = 10  # in a typical voxel; with fewer, some voxels have none by chance
 _CLEAR_SLANT = 0.3  # a thalamus's correlation of x with y is about 0.5: its back lies further from the midline
 
 # Each measure's lower limit, and what to say below it. docs/label.md gives the range of sound scans.
 _LIMITS = {
+    "connected_share": (
+        0.85,
+        "Part of the seed connects to no target ({measured}), and its labels are guessed. Check that the seed and the "
+        "segmentation fit the scan, that the tractogram is not flipped, and that all of the seed was tracked from.",
+    ),
     "coherence": (
         0.05,
         "Neighbouring voxels have unrelated profiles ({measured}). The rows may be in the wrong order, or there may be "
@@ -46,7 +52,7 @@ _LIMITS = {
         "table of names is the atlas's own and counts from the same number, and that the centres are in RAS mm.",
     ),
     "motor_lateral_mm": (
-        0.5,
+        1.0,
         "The motor and sensory zones do not lie lateral to the prefrontal zone, as in a thalamus ({measured}). "
         "Check --side, that nothing is mirrored from left to right, and that the segmentation fits the scan.",
     ),
@@ -60,15 +66,21 @@ def check_topography(
 
     `zones` is each target's zone, or "" for none. Only a seed that could be a thalamus is held to a thalamus's order.
     """
-    measures = {} if profiles.targets.sites else {"coherence": _coherence(profiles)}
+    totals = abs(profiles.values).sum(axis=1)
+    measures = {"connected_share": np.mean(totals > 0), "coherence": _coherence(profiles, totals > 0)}
+    limits = {name: limit for name, (limit, _) in _LIMITS.items()}
+    if np.median(totals[totals > 0]) < _MANY_STREAMLINES:
+        limits["connected_share"] = 0.5
+    if not _outwards_by_shape(profiles.seed):  # it is not shaped like a thalamus, so only the reverse is suspect
+        limits["motor_lateral_mm"] = -0.5
     if not profiles.signed and _could_be_thalamus(profiles.seed):
         zones = np.full(len(profiles.targets), "") if zones is None else np.char.lower(zones)
         measures |= _layout(profiles, zones, side)
     measures = {name: round(float(value), 4) for name, value in measures.items() if np.isfinite(value)}
     reasons = tuple(
-        reason.format(measured=f"{name} is {measures[name]:.2f}, where at least {limit} is expected")
-        for name, (limit, reason) in _LIMITS.items()
-        if measures.get(name, limit) < limit
+        reason.format(measured=f"{name} is {measures[name]:.2f}, where at least {limits[name]} is expected")
+        for name, (_, reason) in _LIMITS.items()
+        if name in measures and measures[name] < limits[name]
     )
     return reasons, measures
 
@@ -78,13 +90,13 @@ def _could_be_thalamus(seed: Seed) -> bool:
     return not seed.on_surface and "THALAMUS" in (seed.structure or "THALAMUS") and least < seed.sizes.sum() < most
 
 
-def _coherence(profiles: Profiles) -> float:
+def _coherence(profiles: Profiles, connected: np.ndarray) -> float:
     """The correlation between adjoining voxels' profiles, once the seed's mean profile is taken off (Moran's I)."""
-    rows = profiles.values if profiles.signed else np.sqrt(profiles.values)
-    connected, edges = np.count_nonzero(rows, axis=1) > 0, seed_graph(profiles.seed).edges
+    edges = seed_graph(profiles.seed).edges
     edges = edges[connected[edges].all(axis=1)]
-    if len(edges) < _FEWEST_EDGES or len(profiles.targets) < _FEWEST_TARGETS:
+    if len(edges) < _FEWEST_EDGES or len(profiles.targets) < _FEWEST_TARGETS or profiles.targets.sites is not None:
         return np.nan
+    rows = profiles.values if profiles.signed else np.sqrt(profiles.values)
     rows = divide(rows, np.linalg.norm(rows, axis=1, keepdims=True))
     rows -= rows[connected].mean(axis=0)
     spread = np.square(rows[connected]).sum(axis=1).mean()
@@ -101,18 +113,17 @@ def _layout(profiles: Profiles, zones: np.ndarray, side: str | None) -> dict[str
         measures["zone_order"] = _correlation(by_name, origins[:, 1], totals)
         if centres is not None:
             measures["name_order"] = _correlation(by_name, centres[:, 1], totals)
-    if centres is not None and not profiles.targets.sites and np.ptp(centres[:, 1]) > 80:  # they span the brain
+    if centres is not None and profiles.targets.sites is None and np.ptp(centres[:, 1]) > 80:  # they span the brain
         measures["centre_order"] = _correlation(centres[:, 1], origins[:, 1], totals)
     lateral, medial = (totals * np.isin(zones, names) for names in (_LATERAL_ZONES, _MEDIAL_ZONES))
-    if lateral.any() and medial.any() and (outwards := _outwards(seed, side)):
+    outwards = {"left": -1, "right": 1}[side] if side else _outwards_by_shape(seed)
+    if lateral.any() and medial.any() and outwards:
         measures["motor_lateral_mm"] = outwards * (lateral / lateral.sum() - medial / medial.sum()) @ origins[:, 0]
     return measures
 
 
-def _outwards(seed: Seed, side: str | None) -> int:
-    """The sign of x away from the midline: by the side, or else by the thalamus's shape; 0 if neither tells."""
-    if side:
-        return 1 if side == "right" else -1
+def _outwards_by_shape(seed: Seed) -> int:
+    """The sign of x away from the midline, if the seed slants as a thalamus does; else 0."""
     slant = _correlation(seed.xyz[:, 0], seed.xyz[:, 1], seed.sizes)
     return -int(np.sign(slant)) if abs(slant) >= _CLEAR_SLANT else 0
 

@@ -54,23 +54,22 @@ def label(
 ) -> Result:
     """Label one seed from its profiles alone. The result's `save` writes it.
 
-    Parameters
-    ----------
-    profiles : A probtrackx2 folder or matrix, a 4D stack, a CIFTI file, or profiles in memory.
-    seed : The mask of the voxels to label.
-    targets : A table that names a stack's volumes. Without `zones` or `clusters`, its `zone` column gives the zones.
-    zones : destrieux, desikan, schaefer, hcp-mmp, vim, or a table of targets and their zones.
-    clusters : A number of clusters, or several to choose among, such as range(2, 9) or "2-8". The measures of each
-        are in the result's provenance, under "ClusterValidity".
-    method : For zones, scaled (the default) or biggest, which is FSL's find_the_biggest and without zones gives each
-        target a label. For clusters, kmeans (the default), spectral or ward.
-    meet : Two zones. The result is then the one structure where the connections to both meet.
-    name, volume : That structure's name, and its size in cubic millimetres (100 by default).
-    side : The seed's hemisphere, left or right.
-    seed_value, seed_threshold : The seed is these labels of its image, or what lies above this threshold.
-    structure, seed_axis : The seed's CIFTI structure, and its axis in a dconn where both axes hold it.
-    surface : The GIFTI mesh of a seed on surface vertices.
-    target_atlas : An atlas into whose regions the columns of dense profiles are pooled.
+    Args:
+        profiles: A probtrackx2 folder or matrix, a 4D stack, a CIFTI file, or profiles in memory.
+        seed: The mask of the voxels to label.
+        targets: A table that names a stack's volumes. Without `zones` or `clusters`, its `zone` column gives the zones.
+        zones: destrieux, desikan, schaefer, hcp-mmp, vim, or a table of targets and their zones.
+        clusters: A number of clusters, or several to choose among, such as range(2, 9) or "2-8". The measures of each
+            are in the result's provenance, under "ClusterValidity".
+        method: For zones, scaled (the default) or biggest, which is FSL's find_the_biggest and without zones gives each
+            target a label. For clusters, kmeans (the default), spectral or ward.
+        meet: Two zones. The result is then the one structure where the connections to both meet.
+        name, volume: That structure's name, and its size in cubic millimetres (100 by default).
+        side: The seed's hemisphere, left or right.
+        seed_value, seed_threshold: The seed is these labels of its image, or what lies above this threshold.
+        structure, seed_axis: The seed's CIFTI structure, and its axis in a dconn where both axes hold it.
+        surface: The GIFTI mesh of a seed on surface vertices.
+        target_atlas: An atlas into whose regions the columns of dense profiles are pooled.
     """
     rule = choose_rule(
         targets=targets, zones=zones, clusters=clusters, method=method, meet=meet, name=name, volume=volume
@@ -83,7 +82,7 @@ def label(
 
 def label_scans(scans: Sequence[Profiles], stated_sides: Sequence[str | None], rule: Rule) -> list[Result]:
     """A result for each scan, in all of which a label means the same."""
-    if empty := [scan for scan in scans if not _connected(scan).any()]:
+    if empty := [scan for scan in scans if not abs(scan.values).sum()]:
         raise InputError(f"{empty[0].source}: it is zero all over the seed. Check the seed and the targets.")
     if rule.zones:
         return [_by_zones(scan, side, rule, rule.zones) for scan, side in zip(scans, stated_sides, strict=True)]
@@ -175,10 +174,6 @@ def _numbered_labels(names: Sequence[str]) -> tuple[Label, ...]:
     return label_table(range(len(names) + 1), tuple(Label(index, name, "") for index, name in enumerate(names, 1)))
 
 
-def _connected(scan: Profiles) -> np.ndarray:
-    return abs(scan.values).sum(axis=1) > 0
-
-
 def _check_any_seed(scan: Profiles, side: str | None) -> tuple[str, ...]:
     """Clusters and the strongest target use no side, so a seed of both hemispheres is only unlikely."""
     reasons = check_scan(scan, side, bilateral=True)
@@ -190,10 +185,8 @@ def _check_any_seed(scan: Profiles, side: str | None) -> tuple[str, ...]:
 def _verdict(scan: Profiles, side: str | None, reasons: tuple[str, ...], zones: np.ndarray | None = None) -> Quality:
     """The `reasons` found so far, with those that the profiles carry and those of their layout in the seed."""
     of_layout, measures = check_topography(scan, zones, side)
-    if (connected := float(_connected(scan).mean())) < 0.5:
-        reasons += (f"Only {connected:.0%} of the seed connects to any target. Check that the seed fits the scan.",)
     reasons = tuple(dict.fromkeys(scan.flags + reasons + of_layout))
-    return Quality(reasons, (_UNCALIBRATED,), {"connected_share": connected} | measures, scan.caveats)
+    return Quality(reasons, (_UNCALIBRATED,), measures, scan.caveats)
 
 
 def _result(

@@ -42,6 +42,7 @@ def test_a_sound_scan_is_not_flagged_and_keeps_what_its_profiles_carry():
     ("scan", "options", "cause"),
     [
         (replace(NAMED, values=np.random.default_rng(0).permutation(SCAN.values)), {}, "unrelated profiles"),
+        (replace(NAMED, values=SCAN.values * (np.arange(len(SCAN.seed)) > 70)[:, None]), {}, "connects to no target"),
         (flipped(NAMED, 1), {}, "prefrontal at the front"),
         (flipped(NAMED, 0), {}, "do not lie lateral"),
         (NAMED, {"zones": "desikan", "side": "right"}, "do not lie lateral"),

@@ -83,7 +83,7 @@ def test_targets_of_the_other_side_or_of_no_atlas_are_left_out_and_named():
 def test_a_zone_that_nothing_reaches_and_a_mostly_silent_seed_are_flagged():
     values = SCAN.values * (np.array(SCAN.targets.zones) != "sensory") * (np.arange(len(SCAN.seed)) % 3 == 0)[:, None]
     sparse, silent = label(replace(SCAN, values=values), zones="desikan").quality.reasons
-    assert "targets of sensory" in silent and "% of the seed" in sparse
+    assert "targets of sensory" in silent and "connects to no target" in sparse
 
 
 @pytest.mark.parametrize(
