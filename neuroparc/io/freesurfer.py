@@ -12,7 +12,6 @@ from neuroparc.errors import InputError
 from neuroparc.io.files import Source
 from neuroparc.io.maps import whole_labels
 from neuroparc.io.nifti import open_volume
-from neuroparc.io.stream import read_volumes
 from neuroparc.io.tables import read_table
 from neuroparc.io.zones import atlas_path
 
@@ -102,7 +101,7 @@ def read_segmentation(source: Source) -> Segmentation:
     volume = open_volume(source)
     volume.require_single("a segmentation")
     stored, canonical = volume.grid, volume.grid.canonical
-    (values,) = read_volumes(volume)
+    (values,) = volume.volumes()
     # The same voxels along the canonical axes, as a view.
     reorder = np.rint(np.linalg.solve(stored.affine, canonical.affine)[:3, :3]).astype(int)
     values = np.flip(values.transpose(np.abs(reorder).argmax(axis=0)), np.flatnonzero(reorder.sum(axis=0) < 0).tolist())

@@ -15,7 +15,6 @@ from neuroparc.data.geometry import Grid
 from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath, Source, companion, name_of, parsing, path_of, read_text
 from neuroparc.io.nifti import Volume, open_volume
-from neuroparc.io.stream import read_volumes
 
 MIN_DIRECTIONS = 10
 B0_LIMIT = 100  # s/mm². Scanners report 5, or up to 70, for a volume without diffusion weighting
@@ -63,7 +62,7 @@ class DiffusionScan:
 
     def volumes(self) -> Iterator[np.ndarray]:
         """Each volume as float32, with zero for what is negative or not a number."""
-        for volume in read_volumes(self.stack):
+        for volume in self.stack.volumes():
             yield np.where(np.isfinite(volume) & (volume > 0), volume, 0).astype(np.float32, copy=False)
 
 
