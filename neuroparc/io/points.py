@@ -51,11 +51,11 @@ def read_points(source: PointSource) -> Points:
     found: dict[str, np.ndarray] = {}
     with parsing(name, "a list of points", "Give a table of name, x, y and z, or Slicer's .mrk.json or .fcsv."):
         for where, label, position in _entries(source):
-            xyz = np.asarray(position, float)
+            label, xyz = " ".join(label.split()), np.asarray(position, float)
             if not label:
                 raise InputError(f"{where}: a point has no name. Name it, or remove it.")
             if xyz.shape != (3,) or not (np.abs(xyz) < _FARTHEST_MM).all():
-                raise InputError(f"{where}: {label!r} has no position in a head. Give its x, y and z in millimetres.")
+                raise InputError(f"{where}: {label!r} has no position. Give all of its x, y and z, in millimetres.")
             if not np.array_equal(found.setdefault(label, xyz), xyz):
                 raise InputError(f"{where}: two different points are called {label!r}. Give each its own name.")
             if len(found) > MAX_POINTS:
@@ -112,7 +112,7 @@ def _markups(path: AnyPath) -> Iterator[_Entry]:
         to_ras = _to_ras(path, markup.get("coordinateSystem", "")) * _MILLIMETRES[units]
         for point in markup.get("controlPoints", ()):
             if point.get("positionStatus", "defined") == "defined":
-                yield str(path), point.get("label", "").strip(), to_ras * np.reshape(point["position"], 3)
+                yield str(path), point.get("label", ""), to_ras * np.reshape(point["position"], 3)
 
 
 def _fcsv(path: AnyPath, text: str) -> Iterator[_Entry]:

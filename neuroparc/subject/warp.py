@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,11 @@ from nibabel.affines import from_matvec
 
 from neuroparc.data.geometry import Grid
 from neuroparc.errors import InputError
-from neuroparc.io.bids import result_stem
 from neuroparc.io.files import AnyPath, Source, companion, path_of, read_json
 from neuroparc.io.limits import require_within
 from neuroparc.io.nifti import open_volume
-from neuroparc.io.outputs import Output, digest, guard_folder
-from neuroparc.io.result import Result, find_results, result_files, write_result
+from neuroparc.io.outputs import Output, digest
+from neuroparc.io.result import Result, find_results, guard_result, write_result
 from neuroparc.io.transforms import Transform, TransformSource, field_grid, read_transforms
 from neuroparc.method.decision import decide
 from neuroparc.method.resample import Resampling, chain, find_landing, fullest, jacobians, resampling, trilinear_weights
@@ -67,16 +67,16 @@ def warp(
     results, image, transforms, movings = as_results(result), open_volume(reference), _list(transform), _list(moving)
     file = path_of(reference)
     file_name, space = file.name if file else None, space or _space_name(file)
-    guard = output and _guard(Path(output), results, image.grid, space, [reference, *transforms, *movings], overwrite)
+    inputs = [reference, *transforms, *movings]
+    guards = [] if output is None else _guards(Path(output), results, image.grid, space, inputs, overwrite)
     steps = _read_chain(results, image.grid, transforms, [open_volume(source).grid for source in movings])
     registration.require_named_direction(steps[0], space)
     warped = [_warped(one, image.grid, own, space, file_name) for one, own in zip(results, steps, strict=True)]
     if image.count == 1:
         registration.require_in_head(steps[0], [one.seed for one in results], [one.seed for one in warped], image)
-    if guard:
-        with guard.writing() as folder:
-            for one, place in zip(warped, _places(results), strict=True):
-                write_result(one, folder / place, **_naming(one))
+    with ExitStack() as staged:  # neither side is replaced until both are written
+        for one, guard in zip(warped, guards, strict=False):
+            write_result(one, staged.enter_context(guard.writing()), **_naming(one))
     return warped[0] if len(warped) == 1 else tuple(warped)
 
 
@@ -111,33 +111,27 @@ def _space_name(reference: Path | None) -> str:
     return entity[1] if entity else companion(reference, "").name
 
 
-def _places(results: Sequence[Result]) -> list[str]:
-    """The folder of each result within the output."""
-    places = [result.identity["side"] or "" for result in results] if len(results) > 1 else [""]
-    if len(set(places)) < len(results):
-        raise InputError("Several results go into one folder only as the left and the right. Warp them one by one.")
-    return places
-
-
 def _naming(result: Result) -> dict[str, Any]:
     return {"subject": result.provenance.get("Subject"), "side": result.provenance.get("Side")}
 
 
-def _guard(
+def _guards(
     folder: Path, results: Sequence[Result], grid: Grid, space: str, inputs: list[Any], overwrite: bool
-) -> Output:
-    files = []
-    for result, place in zip(results, _places(results), strict=True):
-        files += [Path(place, name).as_posix() for name in result_files(**_naming(result))]
-        for sidecar in {*find_results(folder), *find_results(folder / place)}:
+) -> list[Output]:
+    """The guard of each result's output, which for two results is the folder of its side."""
+    places = [folder / (result.identity["side"] or "") for result in results] if len(results) > 1 else [folder]
+    if len(set(places)) < len(results):
+        raise InputError("Several results go into one folder only as the left and the right. Warp them one by one.")
+    reference, guards = digest([space, grid.shape, grid.affine.round(3).tolist()]), []
+    for result, place in zip(results, places, strict=True):
+        for sidecar in (*find_results(folder), *find_results(place)):
             if read_json(sidecar).get("Warps") == result.provenance.get("Warps"):
                 raise InputError(f"{sidecar.parent}: it holds a result in the space being left. Choose another -o.")
-    identity = {
-        "result": digest([result.identity for result in results]),
-        "reference": digest([space, grid.shape, grid.affine.round(3).tolist()]),
-    }
-    name = result_stem(**_naming(results[0])) if len(results) == 1 else None
-    return guard_folder(folder, "warp", files, name=name, identity=identity, inputs=inputs, overwrite=overwrite)
+        identity = {**result.identity, "reference": reference}
+        guards.append(
+            guard_result(place, "warp", **_naming(result), identity=identity, inputs=inputs, overwrite=overwrite)
+        )
+    return guards
 
 
 def _read_chain(
