@@ -136,6 +136,7 @@ class Job:
         """What the table and the report say of a result."""
         verdict, structures = result.quality, zip(result.structures, result.table, strict=True)
         return {
+            "side": row.side or result.identity["side"],
             "reasons": [self._shareable(row, reason) for reason in verdict.reasons],
             "unchecked": verdict.unchecked,
             "caveats": verdict.caveats,
