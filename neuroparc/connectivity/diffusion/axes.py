@@ -12,7 +12,7 @@ import numpy as np
 from neuroparc.connectivity.diffusion.fibres import single_fibres
 from neuroparc.connectivity.diffusion.signal import VOXEL_MM, Signal
 
-_DISTANCES_MM = (6.0, 10.0)
+_DISTANCES_MM = (8.0, 12.0)
 _SHARE = 0.25  # of the white matter, the most anisotropic
 _MOST_VOXELS = 3000
 
@@ -43,7 +43,7 @@ def coherence(signal: Signal, tensors: np.ndarray, table_axes: np.ndarray) -> di
     chosen, directions = single_fibres(tensors[inside], int(_SHARE * inside.sum()), _MOST_VOXELS)
     ijk = np.argwhere(signal.mask)[inside][chosen]
     rows = np.zeros(signal.mask.shape, int)
-    rows[signal.mask] = np.arange(1, len(tensors) + 1)
+    rows[signal.mask] = np.arange(1, len(tensors) + 1) * inside
     flat = np.vstack([np.zeros(9), tensors.reshape(-1, 9)]).astype(np.float32)
     own = (directions[:, :, None] * directions[:, None]).reshape(-1, 9).astype(np.float32)
     axes = signal.rotation @ table_axes
