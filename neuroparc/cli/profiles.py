@@ -26,6 +26,7 @@ _METHODS = ["passage", "start", "endpoint", "correlation", "dual-regression", "s
 )
 @click.option("--weights", type=PATH, metavar="FILE", help="A weight for each streamline, from tcksift2.")
 @click.option("--radius", type=float, metavar="MM", help="How far an end point may be from its target.  [default: 4]")
+@click.option("--start-points", type=PATH, metavar="FILE", help="For --method start: tckgen's -output_seeds file.")
 @click.option("--confounds", type=PATH, metavar="TABLE", help="Signals to remove, a row for each volume.")
 @click.option("--confound", multiple=True, metavar="NAME", help="Use only these columns, such as 'trans_*,csf'.")
 @click.option("--high-pass", type=float, metavar="HZ", help="Remove slower changes.")

@@ -101,13 +101,14 @@ class Lookup:
         return self.box.take((i * self.box.shape[1] + j) * self.box.shape[2] + k)
 
 
-def by_start(block: Block, weights: np.ndarray, seed: Lookup, atlas: Lookup) -> Tally:
+def by_start(block: Block, weights: np.ndarray, seed: Lookup, atlas: Lookup, origins: np.ndarray) -> Tally:
     """A streamline counts for the seed voxel that it starts in and every target that it meets, as in probtrackx2."""
     from scipy import sparse
 
-    starts = seed.at(block.tips[0])
-    starts, count = starts[keep := starts >= 0], int(keep.sum())
-    voxels = sparse.csr_array((np.ones(count), starts, np.arange(count + 1)), (count, seed.count))
+    starts = seed.at(origins)
+    keep = starts >= 0
+    count = int(keep.sum())
+    voxels = sparse.csr_array((np.ones(count), starts[keep], np.arange(count + 1)), (count, seed.count))
     return _joined(voxels, _met(_only(block, keep), atlas), weights[keep])
 
 

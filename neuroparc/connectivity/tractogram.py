@@ -7,7 +7,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +18,11 @@ from neuroparc.data.profiles import Sites
 from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath, parsing
 from neuroparc.io.limits import require_within
-from neuroparc.io.tractogram import Block, read_blocks, read_weights
+from neuroparc.io.tractogram import Block, read_blocks, read_start_points, read_weights
 
 _THREADS = min(4, os.cpu_count() or 1)  # one thread reads, and cannot feed more
 _SAMPLE = 4096  # streamlines whose tips are kept, at most; enough to know a share within 2%
+_UNSTORED_MM = 2
 _FAR_MM = 1e6  # a tip beyond this is damage, and an empty streamline has NaN
 _VERBS = {"start": "starts in", "passage": "passes through", "endpoint": "ends in"}
 _SPACE = "Check that the tractogram, the seed and the atlas are in the same space."
@@ -34,9 +34,21 @@ class Counts(NamedTuple):
 
 
 def count_streamlines(
-    path: AnyPath, seed: Seed, sites: Sites, targets: np.ndarray, method: str, *, weights: AnyPath | None, radius: float
+    path: AnyPath,
+    seed: Seed,
+    sites: Sites,
+    targets: np.ndarray,
+    method: str,
+    *,
+    weights: AnyPath | None,
+    radius: float,
+    start_points: AnyPath | None,
 ) -> Counts:
-    """Count by "start", "passage" or "endpoint", given each site's target number. Only the last uses `radius`."""
+    """Count by "start", "passage" or "endpoint", given each site's target number.
+
+    Counting by start takes each streamline's first point unless `start_points` are given; by end point, it searches
+    within `radius`.
+    """
     assert sites.grid is not None
     if not 0 <= radius < np.inf:
         raise InputError(f"--radius is {radius}. Give a distance in millimetres, or 0 for no search.")
@@ -44,18 +56,22 @@ def count_streamlines(
     atlas = Lookup(sites.grid, sites.ijk[targets >= 0], targets[targets >= 0])
     require_within(path, voxels.count * atlas.count, "values in one scan")
     factors = None if weights is None else read_weights(weights)
-    counters: dict[str, Callable[..., Tally]] = {
-        "start": by_start,
-        "passage": by_passage,
-        "endpoint": partial(by_endpoint, radius=radius),
-    }
+    origins = None if start_points is None else read_start_points(start_points)
 
     def tally(block: Block, first: int) -> Tally:
-        own = np.ones(len(block.ends)) if factors is None else factors[first : first + len(block.ends)]
-        if len(own) < len(block.ends):
+        count = len(block.ends)
+        own = np.ones(count) if factors is None else factors[first : first + count]
+        if len(own) < count:
             raise _mismatch(weights, path, "fewer")
         with parsing(path, "a tractogram"), np.errstate(all="ignore"):
-            return counters[method](block, own, voxels, atlas)
+            if method == "passage":
+                return by_passage(block, own, voxels, atlas)
+            if method == "endpoint":
+                return by_endpoint(block, own, voxels, atlas, radius)
+            if origins is None:
+                return by_start(block, own, voxels, atlas, block.tips[0])
+            _require_on_streamlines(start_points, path, block, origins[first : first + count])
+            return by_start(block, own, voxels, atlas, origins[first : first + count])
 
     counts, total, met, arrived = np.zeros((voxels.count, atlas.count)), 0, 0, 0
     tips, lots, rng = np.empty((2, 0, 3), np.float32), np.empty(0), np.random.default_rng(0)
@@ -74,7 +90,7 @@ def count_streamlines(
         raise InputError(f"{path}: {met:,} streamlines met the seed, but none that counts reaches a target. {_SPACE}")
     tips = tips[:, np.argsort(lots)[:_SAMPLE]]
     tips = tips[:, (np.abs(tips) < _FAR_MM).all(axis=(0, 2))]
-    if method == "start":
+    if method == "start" and origins is None:
         _require_one_way(path, voxels.at(tips[0]) >= 0, voxels.at(tips[1]) >= 0)
     logging.getLogger(__name__).info(
         f"{met:,} of {total:,} streamlines met the seed, and {arrived:,} of those a target. "
@@ -89,7 +105,19 @@ def _require_one_way(path: AnyPath, starts_inside: np.ndarray, stops_inside: np.
     if inward > outward / 2:
         raise InputError(
             f"{path}: its streamlines run into the seed as well as out of it, so their first points are not where "
-            "they were seeded. Track one way from the seed (tckgen -seed_unidirectional), or use --method passage."
+            "they were seeded. Give the file from tckgen -output_seeds as --start-points, track one way "
+            "(tckgen -seed_unidirectional), or use --method passage."
+        )
+
+
+def _require_on_streamlines(start_points: AnyPath | None, path: AnyPath, block: Block, origins: np.ndarray) -> None:
+    """Each seed point lies within its streamline's bounding box, give or take the steps that were not stored."""
+    starts = np.concatenate([[0], block.ends[:-1] + 1])
+    low, high = np.fmin.reduceat(block.points, starts), np.fmax.reduceat(block.points, starts)
+    if len(origins) < len(starts) or ((origins < low - _UNSTORED_MM) | (origins > high + _UNSTORED_MM)).any():
+        raise InputError(
+            f"{start_points}: these are not the seed points of {path}. Give the file that tckgen wrote with that "
+            "very tractogram, before any streamline was removed."
         )
 
 

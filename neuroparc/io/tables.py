@@ -41,6 +41,7 @@ _LABEL_COLUMNS = {
     "name": ("label_name", "region_name", "roi_name", "region", "label", "structure"),
     "index": ("id", "label_id", "roi_id", "value", "number", "code", "key", "label", "roi"),
 }
+_COMMENT = re.compile(r"(^|\s)#(?![0-9a-fA-F]{6}\s*$).*")  # but not a closing colour
 _INDEX, _NAME = r"(?P<index>\d+)", r"(?!\d+\s)(?P<name>\S+)"
 _RGB = r"(?P<r>\d{1,3}) (?P<g>\d{1,3}) (?P<b>\d{1,3})"
 # One entry of each kind of label table that has no header, once its words are a single space apart.
@@ -255,9 +256,10 @@ def _lookup_table(path: AnyPath) -> list[Record]:
 
     MRtrix3 lists an index once for each of its spellings, of which the first is kept.
     """
-    lines = (
-        " ".join(re.sub(r"(^|\s)#(?![0-9a-fA-F]{6}\s*$).*", "", line).split()) for line in read_text(path).split("\n")
-    )
+    text = read_text(path)
+    if re.search(r"(?im)^# ?index[\t,;|]", text):  # a header, though it looks like a comment
+        return []
+    lines = (" ".join(_COMMENT.sub("", line).split()) for line in text.split("\n"))
     text, records = "\n".join(filter(None, lines)), dict[str, Record]()
     for kind in _LOOKUP_TABLES:
         entry = re.compile(f"^{kind}$", re.MULTILINE)

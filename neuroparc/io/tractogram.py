@@ -180,3 +180,12 @@ def read_weights(path: AnyPath) -> np.ndarray:
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise InputError(f"{path}: some weights are negative or not finite. Give the file that tcksift2 wrote.")
     return weights
+
+
+def read_start_points(path: AnyPath) -> np.ndarray:
+    """(n_streamlines, 3) world millimetres, from the rows `streamline, seed, x, y, z` of tckgen -output_seeds."""
+    with parsing(path, "a list of seed points", "Give the file that tckgen -output_seeds wrote."):
+        table = np.loadtxt(path, delimiter=",", usecols=(0, 2, 3, 4), ndmin=2, encoding="utf-8-sig")
+        if not np.array_equal(table[:, 0], np.arange(len(table))):
+            raise ValueError("it does not number the streamlines 0, 1, 2 and so on")
+    return table[:, 1:].astype(np.float32)

@@ -37,11 +37,13 @@ _METHODS = {
     _REGIONS: ("correlation",),
     _MAPS: ("dual-regression", "sparse", "spatial-sparse"),
 }
-# What is given -> the options that go with it.
+# What is given, or a method -> the options that go with it.
 _OPTIONS = {
     _TRACTOGRAM: ("target_atlas", "weights"),
     _REGIONS: ("target_atlas", *_CLEANING),
     _MAPS: ("maps", *_CLEANING),
+    "start": ("start_points",),
+    "endpoint": ("radius",),
 }
 _RADIUS_MM = 4.0  # tck2connectome's: streamlines often stop just short of the grey matter
 _MOST_UNMATCHED = 0.25  # a table may select from an atlas, or cover more than it, but not both by this much
@@ -67,6 +69,7 @@ def profiles(
     method: str | None = None,
     weights: AnyPath | None = None,
     radius: float | None = None,
+    start_points: AnyPath | None = None,
     confounds: AnyPath | None = None,
     confound: Sequence[str] = (),
     high_pass: float | None = None,
@@ -95,6 +98,7 @@ def profiles(
             and "dual-regression", "sparse" or "spatial-sparse" with maps. The first of each is the default.
         weights: A weight for each streamline, from tcksift2.
         radius: How far, in millimetres, an end point may be from its target; 4 by default.
+        start_points: Where each streamline was seeded, from tckgen -output_seeds; by default its first point.
         confounds: A table of signals to remove, with a row for each volume.
         confound: The columns of that table to use, in which * stands for any text; all by default.
         high_pass: Remove changes slower than this many Hz.
@@ -110,8 +114,9 @@ def profiles(
     name = name_of(source)
     refuse_foreign(name)
     given = _TRACTOGRAM if is_tractogram(source) else _REGIONS if maps is None else _MAPS
-    options = {"target_atlas": target_atlas, "maps": maps, "weights": weights, "radius": radius, "confounds": confounds}
-    options |= {"confound": confound or None, "high_pass": high_pass, "low_pass": low_pass, "tr": tr}
+    options = {"target_atlas": target_atlas, "maps": maps, "weights": weights, "radius": radius}
+    options |= {"start_points": start_points, "confounds": confounds, "confound": confound or None}
+    options |= {"high_pass": high_pass, "low_pass": low_pass, "tr": tr}
     method = _method(given, method, [option for option, value in options.items() if value is not None])
     if (target_image := target_atlas if maps is None else maps) is None:
         raise InputError(f"{name}: no targets are given. Give --target-atlas, or --maps for a time series.")
@@ -124,12 +129,13 @@ def profiles(
         raise InputError(f"{name}: a tractogram does not say which voxels are the seed. Give a mask with --seed.")
     else:
         mask = read_seed(seed, reading)
-    inputs = (seed, target_image, target_names, weights, confounds, surface)
+    inputs = (seed, target_image, target_names, weights, start_points, confounds, surface)
     guard = None if output is None else _guard(Path(output), source, mask, inputs, overwrite)
     where = atlas_targets(target_image, target_names, mask) if maps is None else _map_targets(maps, target_names)
 
     if given == _TRACTOGRAM:
-        scan = _from_tractogram(name, mask, where, method, weights, _RADIUS_MM if radius is None else radius)
+        reach = _RADIUS_MM if radius is None else radius
+        scan = _from_tractogram(name, mask, where, method, weights, reach, start_points)
     else:
         from neuroparc.connectivity.functional import Cleaning, connectivity
 
@@ -156,7 +162,7 @@ def _method(given: str, method: str | None, options: list[str]) -> str:
     method = method or _METHODS[given][0]
     if method not in _METHODS[given]:
         raise InputError(f"--method {method} does not apply to {given}. Give one of: {listing(_METHODS[given])}.")
-    allowed = (*_OPTIONS[given], "radius") if method == "endpoint" else _OPTIONS[given]
+    allowed = _OPTIONS[given] + _OPTIONS.get(method, ())
     if unused := [f"--{option.replace('_', '-')}" for option in options if option not in allowed]:
         raise InputError(f"{listing(unused)} cannot be used with {given} and --method {method}. Leave that out.")
     return method
@@ -178,13 +184,21 @@ def _guard(output: Path, source: Source, seed: Seed, inputs: Sequence[Source | N
 
 
 def _from_tractogram(
-    path: str, seed: Seed, where: TargetMaps, method: str, weights: AnyPath | None, radius: float
+    path: str,
+    seed: Seed,
+    where: TargetMaps,
+    method: str,
+    weights: AnyPath | None,
+    radius: float,
+    start_points: AnyPath | None,
 ) -> Profiles:
     from neuroparc.connectivity.tractogram import count_streamlines
 
     if seed.on_surface or where.sites.surface_sizes:
         raise InputError(f"{path}: streamlines are counted in voxels. Give the seed and the atlas as volumes.")
-    counts, tips = count_streamlines(path, seed, where.sites, where.columns, method, weights=weights, radius=radius)
+    counts, tips = count_streamlines(
+        path, seed, where.sites, where.columns, method, weights=weights, radius=radius, start_points=start_points
+    )
     flags = tractogram_misfits(tips.reshape(-1, 3), seed, where.sites, where.columns >= 0, grid_centre(path))
     method = method if weights is None else f"weighted {method}"
     return Profiles(counts.astype(np.float32), seed, where.targets, method=method, source=path, flags=tuple(flags))

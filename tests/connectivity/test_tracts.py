@@ -125,6 +125,22 @@ def test_counting_by_start_credits_only_the_first_voxel(scene, tmp_path):
         count(scene, method="start")
 
 
+def test_streamlines_tracked_both_ways_count_by_their_start_points(scene, tmp_path):
+    lines, path = scene[1], tmp_path / "seeds.csv"
+    origins = [next(filter(inside, line), line[0]) for line in lines]
+    rows = [f"{number},{2 * number},{x},{y},{z},\n" for number, (x, y, z) in enumerate(origins)]
+    path.write_text("# tckgen\n#Track_index,Seed_index,Pos_x,Pos_y,Pos_z,\n" + "".join(rows))
+    expected = np.zeros((*SEED.shape, len(VALUES)))
+    for line, origin in zip(lines, origins, strict=True):
+        if inside(origin):
+            voxel = tuple(np.rint(nib.affines.apply_affine(np.linalg.inv(AFFINE), origin)).astype(int))
+            expected[voxel] += by_hand([line], [1], endpoint=False)[voxel]
+    assert expected.sum() > 10
+    np.testing.assert_array_equal(count(scene, method="start", start_points=path), expected)
+    with pytest.raises(InputError, match="not the seed points of"):
+        count(scene, save(tmp_path / "a.tck", lines[1:]), method="start", start_points=path)
+
+
 def test_trx_trk_version_3_and_64_bit_tck_count_alike(scene, tmp_path):
     folder, lines, _ = scene
     reference = nib.load(folder / "seed.nii.gz")

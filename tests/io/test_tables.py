@@ -129,6 +129,7 @@ def test_a_closing_total_is_no_target(saved, footer):
         "3 Vim 2001\n81 VPL 2002\n",
         "3\tVim  # ventral intermediate\n81\tVPL\n",
         "index\tlabel\tnetwork_label\n3\tVim\tn/a\n81\tVPL\tn/a\n",
+        "# index\tname\tabbreviation\n3\tVim\tV\n81\tVPL\tP\n",
         "label,name\n3,Vim\n8.1E+01,VPL\n",
         "id,label,hemisphere,structure\n3,Vim,L,subcortex\n81,VPL,L,subcortex\n",
     ],
