@@ -170,7 +170,8 @@ def _row(record: Record, folder: Path) -> Row:
         if column in _PATH_COLUMNS
     }
     seed_value = tuple(map(int, re.findall(r"\d+", values))) or None
-    return Row(record["subject"], SPELLINGS.get(side), session=cells.get("session"), seed_value=seed_value, **paths)
+    session = re.sub(r"^(\d+)\.0$", r"\1", cells.get("session", "")) or None
+    return Row(record["subject"], SPELLINGS.get(side), session=session, seed_value=seed_value, **paths)
 
 
 def parse_cohort(cohort: Cohort) -> tuple[list[Row], list[str]]:

@@ -67,7 +67,7 @@ def test_each_quality_may_have_its_own_grid(sample, tmp_path):
 
 
 def test_a_person_may_have_a_row_for_each_session(cohort, tmp_path):
-    rows = cohort("subject,session_id,dwi,seed value\na,1,x.nii,10.0\na,ses-2,y.nii,10 49\n")
+    rows = cohort("subject,session_id,dwi,seed value\na,1.0,x.nii,10.0\na,ses-2,y.nii,10 49\n")
     assert rows[0] == Row("a", session="1", lq_dwi=tmp_path / "x.nii", seed_value=(10,))
     assert rows[1].reading(Reading(seed_threshold=0.5)) == Reading(seed_value=(10, 49))
     assert read_cohort(rows) == rows

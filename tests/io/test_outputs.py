@@ -7,6 +7,7 @@ import threading
 
 import pytest
 
+import neuroparc
 from neuroparc.errors import InputError, NeuroparcError
 from neuroparc.io.outputs import guard_file, guard_folder
 
@@ -176,3 +177,15 @@ def test_a_rename_that_fails_leaves_a_whole_output(tmp_path, monkeypatch, failin
     with pytest.raises(NeuroparcError, match="could not be written"):
         write(tmp_path, NEW)
     assert contents(tmp_path) in (OLD, NEW)
+
+
+def test_simulate_spares_a_studys_files_and_its_rerun_leaves_no_stray_subject(tmp_path):
+    small = {"voxel_size": 5, "targets": 6}
+    (tmp_path / "sub-02").mkdir()
+    (tmp_path / "sub-02/hq.nii.gz").write_text("a real scan")
+    with pytest.raises(InputError, match=r"hq\.nii\.gz: it exists"):
+        neuroparc.simulate(tmp_path, subjects=2, **small)
+    assert contents(tmp_path) == {"sub-02/hq.nii.gz": "a real scan"}
+    neuroparc.simulate(tmp_path, subjects=2, overwrite=True, **small)
+    neuroparc.simulate(tmp_path, subjects=1, **small)
+    assert [path.name for path in tmp_path.glob("sub-*")] == ["sub-01"]
