@@ -9,16 +9,16 @@ import numpy as np
 
 from neuroparc.atlas.supplied import class_probabilities
 from neuroparc.checks.labels import UNTESTED, label_values, labelled, stray_values, without_values
-from neuroparc.checks.outliers import label_faults, scan_faults
+from neuroparc.checks.outliers import Sketched, label_faults, scan_faults
 from neuroparc.checks.people import identify, scans_of
 from neuroparc.checks.priors import BACKGROUND, require_atlas
-from neuroparc.checks.reference import Reference, summarise
+from neuroparc.checks.reference import Reference, fit_reference
 from neuroparc.checks.scan import check_scan, holds_both_sides
 from neuroparc.checks.side import Hemisphere
 from neuroparc.checks.sizes import Sizes, label_shares
 from neuroparc.checks.sketch import Sketch, target_groups
 from neuroparc.checks.usable import require_usable
-from neuroparc.data.profiles import Scan, Subject, Targets
+from neuroparc.data.profiles import Profiles, Scan, Subject, Targets
 from neuroparc.data.targets import common_targets, listing, match_targets
 from neuroparc.errors import InputError
 
@@ -65,7 +65,7 @@ def vet(subjects: Sequence[Subject], source: str, side: str | None = None, targe
     _repeat_flags(subjects, hemisphere, bilateral, notes)
     columns = targets or common_targets(scans)
     subjects = _with_scans(subjects, lambda scan: replace(scan, profiles=match_targets(scan.profiles, columns)))
-    subjects, references, seeds = _sound_scans(subjects, hemisphere, target_groups(columns), notes)
+    subjects, references, seeds = _sound_scans(subjects, hemisphere.side or None, target_groups(columns), notes)
     subjects = _sound_labels(subjects, label_values(subjects, source), notes)
     values, with_labels = label_values(subjects, source), labelled(subjects)
     _require_atlases(with_labels, values)
@@ -127,45 +127,40 @@ def _repeat_flags(subjects: list[Subject], hemisphere: Hemisphere, bilateral: bo
 
 
 def _sound_scans(
-    subjects: list[Subject], hemisphere: Hemisphere, groups: np.ndarray, notes: _Notes
+    subjects: list[Subject], side: str | None, groups: np.ndarray, notes: _Notes
 ) -> tuple[list[Subject], dict[str, Reference], list[float]]:
     """The subjects without their unusable scans; and the references and seed sizes of the scans without a fault."""
-    sound: dict[str, list[tuple[str, Scan, Sketch]]] = {}
-    unusable: set[Scan] = set()
+    sound: dict[str, list[Sketched]] = {}
+    unusable: set[Profiles] = set()
     for quality in ("high", "low"):
-        found = [(s.name, scan, Sketch.of(scan.profiles, groups)) for s in subjects if (scan := getattr(s, quality))]
-        if not found:
+        scans = [(subject.name, scan.profiles) for subject in subjects if (scan := scans_of(subject).get(quality))]
+        if not (found := [Sketched(name, scan, Sketch.of(scan, groups)) for name, scan in scans]):
             continue
-        people, scans, sketches = zip(*found, strict=True)
-        whole = summarise(sketches, people, hemisphere, groups)
-        faults = scan_faults([scan.profiles for scan in scans], sketches, people, whole)
+        faults = scan_faults(found, _reference(found, side))
         for i, fault in faults.items():
             outcome = "is left out" if fault.unusable else "is unlike the others, but is kept"
-            notes.findings.append(f"The {quality}-quality scan of {people[i]} {outcome}. {fault.reason}")
-        unusable |= {scans[i] for i, fault in faults.items() if fault.unusable}
+            notes.findings.append(f"The {quality}-quality scan of {found[i].person} {outcome}. {fault.reason}")
+        unusable |= {found[i].scan for i, fault in faults.items() if fault.unusable}
         if kept := sum(not fault.unusable for fault in faults.values()):
             notes.caveats.append(f"In training, {kept} of {len(found)} {quality}-quality scans were unlike the others.")
         minority = 2 * len(faults) < len(found)
         sound[quality] = [item for i, item in enumerate(found) if i not in faults or not minority]
-    seeds = [sketch.size for items in sound.values() for _, _, sketch in items]
-    kept_subjects = _with_scans(subjects, lambda scan: None if scan in unusable else scan)
-    return kept_subjects, _references(sound, hemisphere, groups), seeds
+    seeds = [item.sketch.size for items in sound.values() for item in items]
+    subjects = _with_scans(subjects, lambda scan: None if scan.profiles in unusable else scan)
+    return subjects, _references(sound, side), seeds
 
 
-def _references(
-    sound: dict[str, list[tuple[str, Scan, Sketch]]], hemisphere: Hemisphere, groups: np.ndarray
-) -> dict[str, Reference]:
+def _reference(items: list[Sketched], side: str | None) -> Reference:
+    people, scans, sketches = zip(*items, strict=True)
+    return fit_reference(scans, side, people=people, sketches=sketches)
+
+
+def _references(sound: dict[str, list[Sketched]], side: str | None) -> dict[str, Reference]:
     """A reference for each quality. None describes only one or two people if it could describe more."""
-
-    def of(items: list[tuple[str, Scan, Sketch]]) -> Reference:
-        people, scans, sketches = zip(*items, strict=True)
-        shape = Hemisphere.of([scan.profiles for scan in scans], hemisphere.side or None)
-        return summarise(sketches, people, replace(hemisphere, midline=shape.midline, slant=shape.slant), groups)
-
-    references = {quality: of(items) for quality, items in sound.items()}
+    references = {quality: _reference(items, side) for quality, items in sound.items()}
     largest = max(references.values(), key=lambda reference: reference.n_scans)
     if largest.n_scans == 1:
-        largest = of([item for items in sound.values() for item in items])
+        largest = _reference([item for items in sound.values() for item in items], side)
     return {
         quality: replace(largest, borrowed=True) if own.n_scans < min(largest.n_scans, _FEWEST_TO_HIDE_IN) else own
         for quality, own in references.items()

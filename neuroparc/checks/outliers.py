@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,12 @@ _LEAST_AGREEMENT = 0.5  # of the other people's, under which labels cannot be of
 _MIRROR_GAIN = 0.05  # in agreement, on mirroring labels, that chance does not bring
 _MOST_UNIQUE = 0.1  # of the labelled voxels, the share that may have a label which nobody else has
 _SMALL_LABEL = 0.02  # of the labelled voxels; a smaller structure's place varies too much to judge
+
+
+class Sketched(NamedTuple):
+    person: str
+    scan: Profiles
+    sketch: Sketch
 
 
 @dataclass(frozen=True)
@@ -50,10 +57,9 @@ def set_aside(people: Sequence[str], judge: Callable[[list[int]], dict[int, Faul
     return faults
 
 
-def scan_faults(
-    scans: Sequence[Profiles], sketches: Sequence[Sketch], people: Sequence[str], whole: Reference
-) -> dict[int, Fault]:
+def scan_faults(items: Sequence[Sketched], whole: Reference) -> dict[int, Fault]:
     """The scans of one quality that are unlike the others. `whole` is the reference of them all."""
+    people, scans, sketches = zip(*items, strict=True)
 
     def judge(kept: list[int]) -> dict[int, Fault]:
         own, whose = [sketches[i] for i in kept], [people[i] for i in kept]

@@ -16,7 +16,7 @@ BACKGROUND = "the background"
 _MOST_OF_SEED = 0.5  # a structure expected to take under half of this share cannot take more than this
 _BETTER_MATCH = 0.3  # in correlation, by which a map must prefer another label's place to be called misplaced
 _CLEAR_MATCH = 0.5  # and the correlation that it must reach there
-_MOST_SHIFT = 0.3  # in seed radii, about 3 mm in a thalamus
+_MOST_SHIFT = 0.25  # in seed radii: about 3 mm in a thalamus, where sound atlases were within 1.5 mm
 _MOST_UNCOVERED = 0.2  # of the seed
 _UNLIKELY_ODDS = 0.12  # of a known label against the model's own, under which it contradicts the model
 _FEW_CORRECTIONS = 12  # voxels that may contradict the model, unless they do so for several labels
@@ -107,7 +107,9 @@ def check_known(
         suspects = np.flatnonzero((contradicted > 0.7 * counts) & (contradicted > _FEW_CORRECTIONS))
     if not len(suspects):
         return ()
-    places = listing(f"{names[k]} in {names[probabilities[rows[classes == k]].sum(axis=0).argmax()]}" for k in suspects)
+    places = listing(
+        f"{names[k]} in {names[probabilities[rows[classes == k]].sum(axis=0).argmax()]}" for k in suspects.tolist()
+    )
     return (
         f"{against.sum()} of the {len(rows)} known voxels have a label that the model finds very unlikely there "
         f"({places}). Check that they use the model's label values, and are not a binary mask or another atlas's.",

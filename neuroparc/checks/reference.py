@@ -100,16 +100,19 @@ class Reference:
         return self.spread.get(name, np.nan) / _prediction_factor(max(self.n_scans, 3))
 
 
-def fit_reference(scans: list[Profiles], side: str | None = None) -> Reference:
-    """Summarise one scan from each training subject, all of one quality and with the same targets."""
-    groups = target_groups(scans[0].targets)
-    return summarise([Sketch.of(scan, groups) for scan in scans], range(len(scans)), Hemisphere.of(scans, side), groups)
-
-
-def summarise(
-    sketches: Sequence[Sketch], people: Sequence[object], hemisphere: Hemisphere, groups: np.ndarray
+def fit_reference(
+    scans: Sequence[Profiles],
+    side: str | None = None,
+    *,
+    people: Sequence[object] = (),
+    sketches: Sequence[Sketch] = (),
 ) -> Reference:
-    """The reference of some scans. `people` says whose each is."""
+    """Summarise training scans, all of one quality and with the same targets.
+
+    `people` says whose each scan is; by default each is another person's. `sketches` saves making them again.
+    """
+    groups, people = target_groups(scans[0].targets), people or range(len(scans))
+    sketches = sketches or [Sketch.of(scan, groups) for scan in scans]
     typical, n = TypicalScan.of(sketches), len(set(people))
     if n == 1:
         rows = [{name: row[name] for name in _WITHOUT_OTHERS} for row in map(typical.measure, sketches)]
@@ -123,7 +126,7 @@ def summarise(
         if min(n, len(values)) > 2:  # two people judge each other, which shows no spread
             spread[name] = float(_prediction_factor(n) * np.std(values, ddof=1))
     spacing = float(np.mean([sketch.spacing for sketch in sketches]))
-    return Reference(n, hemisphere, groups, typical, spacing, usual, spread)
+    return Reference(n, Hemisphere.of(scans, side), groups, typical, spacing, usual, spread)
 
 
 def left_out(sketches: Sequence[Sketch], people: Sequence[object]) -> Iterator[tuple[int, TypicalScan]]:

@@ -91,7 +91,7 @@ def _resembled(references: dict[str, Reference], sketch: Sketch) -> tuple[str, s
         measures["coherence"] **= (high.spacing / sketch.spacing) ** 2
     scores = _scores(high, measures)
     shortfall = _length(np.minimum(list(scores.values()), 0))
-    as_good = shortfall <= _MOST_SHORTFALL and -np.mean(list(scores.values())) <= _MOST_MEAN_SHORTFALL
+    as_good = shortfall <= _MOST_SHORTFALL and -sum(scores.values()) / len(scores) <= _MOST_MEAN_SHORTFALL
     if low is not None:
         from_low = _scores(low, low.template.measure(sketch), high)
         both = [name for name in scores if name in from_low]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -59,7 +60,7 @@ class Hemisphere:
     slant: np.ndarray  # (2,) the direction in which every seed slanted; zero if they did not
 
     @classmethod
-    def of(cls, scans: list[Profiles], side: str | None) -> Hemisphere:
+    def of(cls, scans: Sequence[Profiles], side: str | None) -> Hemisphere:
         cues: dict[str, str] = {}
         for scan in scans:
             for cue, found in _cues(scan).items():

@@ -12,6 +12,7 @@ from neuroparc.checks.resemblance import choose_quality
 from neuroparc.checks.scan import check_scan
 from neuroparc.checks.sizes import check_sizes
 from neuroparc.checks.sketch import Sketch
+from neuroparc.checks.streamlines import starved_zones, with_streamline_shares
 from neuroparc.checks.usable import require_usable
 from neuroparc.checks.verdict import assess, combined, reference_for
 from neuroparc.data.geometry import Seed
@@ -145,13 +146,16 @@ def label_scan(
 
     values = model.values.astype(np.min_scalar_type(model.values.max()))
     probabilities = posterior.probabilities[:, model.background :].astype(np.float32)
+    structures = describe(seed, model.table, values[classes], values[posterior.samples], probabilities)
+    structures = with_streamline_shares(structures, profiles)
+    reasons += starved_zones(structures)
     return Result(
         seed=seed,
         table=model.table,
         labels=model.values[classes],
         probabilities=probabilities,
         uncertainty=(1 - posterior.probabilities[np.arange(len(seed)), classes]).astype(np.float32),
-        structures=describe(seed, model.table, values[classes], values[posterior.samples], probabilities),
+        structures=structures,
         quality=combined(
             Quality(profiles.flags + reasons, caveats=profiles.caveats + model.caveats),
             verdict,

@@ -144,3 +144,10 @@ def test_detection_on_left_out_tracked_subjects(shared):
     counts = runpy.run_path(str(SCRIPT))["detection"](scans, scans[:8], [15], True)
     assert counts["clean"] <= 1
     assert np.mean([count for name, count in counts.items() if not name.startswith("clean")]) >= 0.9 * 8
+
+
+def test_another_protocol_is_not_blamed_on_the_order_of_rows_or_targets(shared):
+    subjects = [read_subject(row) for row in read_cohort(shared / "hcp-zones" / "cohort.tsv")]
+    reference = fit_reference([subject.high.profiles for subject in subjects])
+    (reason, *_) = assess(reference, subjects[0].low.profiles).reasons
+    assert "another tracker, protocol or quality" in reason

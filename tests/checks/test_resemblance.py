@@ -1,0 +1,67 @@
+import runpy
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import neuroparc
+from neuroparc.checks.reference import fit_reference
+from neuroparc.checks.resemblance import choose_quality
+from neuroparc.checks.sketch import Sketch
+from neuroparc.io.cohort import read_cohort, read_subject
+
+ROOT = Path(__file__).parents[2]
+BOTH = ("high", "low")
+
+
+@pytest.fixture(scope="module")
+def references(subjects, reference):
+    return {"high": fit_reference([subject.high.profiles for subject in subjects[2:]]), "low": reference}
+
+
+@pytest.fixture(scope="module")
+def sketches(subjects):
+    return {quality: Sketch.of(getattr(subjects[0], quality).profiles, np.arange(36)) for quality in BOTH}
+
+
+@pytest.mark.parametrize("seen", [BOTH, ("high",)])
+@pytest.mark.parametrize("quality", BOTH)
+def test_a_scan_chooses_its_own_quality(references, sketches, seen, quality):
+    choice = choose_quality({name: references[name] for name in seen}, BOTH, sketches[quality])
+    assert choice.quality == quality and not choice.reasons
+    assert f"The {quality}-quality classifier" in choice.why
+    assert bool(choice.caveats) == (quality not in seen)
+
+
+def test_with_nothing_to_recognise_a_good_scan_by_the_cautious_classifier_is_used(references, sketches):
+    borrowed = references | {"high": replace(references["low"], borrowed=True)}
+    assert choose_quality(borrowed, BOTH, sketches["high"]).quality == "low"
+
+
+def test_a_stated_quality_is_obeyed_and_a_contradiction_is_said(references, sketches):
+    bold = choose_quality(references, BOTH, sketches["low"], "high")
+    assert bold.quality == "high" and "overconfident" in bold.reasons[0]
+    timid = choose_quality(references, BOTH, sketches["high"], "low")
+    assert timid.quality == "low" and not timid.reasons and "resembles the high" in timid.caveats[0]
+    lacking = choose_quality({"low": references["low"]}, ["low"], sketches["high"], "high")
+    assert lacking.quality == "low" and "no classifier for high" in lacking.caveats[0]
+
+
+@pytest.mark.parametrize("name", ["paired", "high-only"])
+@pytest.mark.parametrize("quality", BOTH)
+def test_a_released_model_chooses_too(name, quality):
+    folder = ROOT / "tests" / "released"
+    scan = folder / "cohort" / "sub-04"
+    result = neuroparc.parcellate(folder / f"{name}.npz", scan / f"{quality[0]}q.nii.gz", seed=scan / "seed.nii.gz")
+    assert result.provenance["ScanQuality"] == quality
+    assert f"{quality}-quality classifier" in result.provenance["ScanQualityReason"]
+
+
+@pytest.mark.parametrize("trained", [BOTH, ("high",)])
+@pytest.mark.parametrize(("name", "side"), [("tracked", None), ("clinical", "left"), ("clinical", "right")])
+def test_left_out_people_choose_rightly_and_are_not_flagged(shared, name, side, trained):
+    subjects = [read_subject(row) for row in read_cohort(shared / name / "cohort.tsv", side)]
+    counts = runpy.run_path(str(ROOT / "scripts" / "quality_choice.py"))["choices"](subjects, 15, trained)
+    assert [counts[quality, "right"] for quality in BOTH] == [counts[quality] for quality in BOTH]
+    assert counts["flagged"] == 0
