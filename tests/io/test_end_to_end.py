@@ -179,7 +179,7 @@ def test_a_write_that_the_system_stops_keeps_the_earlier_result(cohort, tmp_path
     done = cli(
         *args, "-o", tmp_path, ok=False, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (900, 900))
     )
-    assert "could not be written" in done.stderr and {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    assert "File too large" in done.stderr and {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_scans_of_two_resolutions_train_together(tmp_path):
