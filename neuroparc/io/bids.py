@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 from urllib.parse import unquote
@@ -51,6 +52,16 @@ def bids_label(name: str, prefix: str) -> str:
 
     bare = name[len(prefix) :] if name.lower().startswith(prefix) else name
     return re.sub(r"(?<=[^\W_])([-_])(?=[^\W_])|[\W_]", spell, bare, flags=re.ASCII)
+
+
+def as_on_disk(path: Path) -> Path:
+    """A path whose sub- and ses- folders are respelt as BIDS labels where they do not exist as given."""
+    if os.path.exists(path) or path == path.parent:
+        return path
+    place, prefix = as_on_disk(path.parent) / path.name, path.name[:4]
+    if os.path.exists(place) or prefix not in ("sub-", "ses-"):
+        return place
+    return respelt if os.path.exists(respelt := place.with_name(prefix + bids_label(path.name, prefix))) else place
 
 
 def subject_folder(subject: str) -> str:

@@ -23,7 +23,7 @@ from neuroparc.data.results import Quality, Structure
 from neuroparc.data.summary import summary_text
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
-from neuroparc.io.bids import GENERATED_BY, named_in, result_stem, subject_folder
+from neuroparc.io.bids import GENERATED_BY, as_on_disk, named_in, result_stem, subject_folder
 from neuroparc.io.cifti import open_cifti
 from neuroparc.io.cifti_writer import label_image, mesh_image, scalar_image
 from neuroparc.io.files import AnyPath, parsing, read_json, write_json
@@ -241,7 +241,7 @@ def _sidecars(path: Path) -> list[Path]:
 
     A subject's folder stands for the results below it, and its `left` or `right` for those of that side.
     """
-    if os.path.isfile(path):
+    if os.path.isfile(path := as_on_disk(path)):
         found = [own for own in find_results(path.parent) if path.name in (_sibling(own, end).name for end in _ENDINGS)]
     elif os.path.isdir(path):
         found = find_results(path) or [own for below in _BELOW for at in path.glob(below) for own in find_results(at)]
@@ -255,6 +255,13 @@ def _sidecars(path: Path) -> list[Path]:
             "Give the folder that parcellate or label wrote, or one sub-* folder of a batch."
         )
     return sorted(found)
+
+
+def holds_result(path: AnyPath) -> bool:
+    """Whether `load_result` finds any result at this path."""
+    with suppress(InputError):
+        return bool(_sidecars(Path(path)))
+    return False
 
 
 def _named(sidecar: Path) -> dict[str, Any]:

@@ -401,7 +401,8 @@ def test_both_sides_and_two_sessions_make_a_valid_bids_derivative(study, tmp_pat
     assert done.group.count("2 subjects") == done.group.count("2 of later sessions") == 2
     assert len({(line["subject"], line["session"], line["side"]) for line in table(done.table)}) == 9
     assert neuroparc.batch(*arguments, jobs=1).kept == 8
-    made = neuroparc.load_result(tmp_path / "sub-site+b++2/ses-post/right").provenance
+    assert (tmp_path / "sub-site+b++2/ses-post/anat").is_dir()
+    made = neuroparc.load_result(tmp_path / "sub-site-b_2/ses-post/right").provenance
     assert (made["Subject"], made["Session"], made["Side"]) == ("site-b_2", "ses-post", "right")
 
     pytest.importorskip("bids_validator_deno")
