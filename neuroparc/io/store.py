@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from io import BytesIO
-from pathlib import Path
 from typing import Any
 from zipfile import ZipFile, ZipInfo
 
@@ -36,7 +35,6 @@ def write_store(path: AnyPath, tree: dict[str, Any]) -> None:
 
     content = {"format_version": FORMAT_VERSION, "neuroparc_version": __version__, "tree": tree}
     index = json.dumps(content, default=set_aside)
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
     with ZipFile(path, "w") as archive:
         archive.writestr(ZipInfo(_INDEX), index)  # a bare ZipInfo has a fixed date
         for number, array in enumerate(arrays):
