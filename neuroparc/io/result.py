@@ -54,7 +54,7 @@ _ENDINGS = (
 )
 TEMPLATE_CODES = (3, 4, 5)  # in a NIfTI header: Talairach, MNI or another template
 SIDES = ("left", "right")
-_BELOW = (*SIDES, "anat", "ses-*/anat")  # where `run` and `batch` put a subject's results
+_BELOW = (*SIDES, "anat", "ses-*", "ses-*/anat")  # where the commands put one subject's results
 _OWN_KEYS = ("GeneratedBy", "LabelMap", "Quality", "BrainStructure")
 _STRUCTURE_COLUMNS = [column.name for column in fields(Structure)]
 
@@ -257,11 +257,13 @@ def _sidecars(path: Path) -> list[Path]:
     return sorted(found)
 
 
-def holds_result(path: AnyPath) -> bool:
-    """Whether `load_result` finds any result at this path."""
-    with suppress(InputError):
-        return bool(_sidecars(Path(path)))
-    return False
+def results_under(path: AnyPath) -> list[Path]:
+    """The sidecar of each result that a path stands for in `load_result`, and of those in its sub-* folders."""
+    found = []
+    for place in (Path(path), *sorted(Path(path).glob("sub-*/"))):
+        with suppress(InputError):
+            found += _sidecars(place)
+    return found
 
 
 def _named(sidecar: Path) -> dict[str, Any]:

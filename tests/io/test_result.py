@@ -16,7 +16,7 @@ from neuroparc.io import result as module
 from neuroparc.io.bids import write_dataset_description
 from neuroparc.io.images import read_mesh
 from neuroparc.io.maps import read_seed
-from neuroparc.io.result import Result, load_result, load_results, write_result
+from neuroparc.io.result import Result, load_result, load_results, results_under, write_result
 
 from .formats import THALAMUS, Storage, at_world, sheet
 
@@ -191,6 +191,8 @@ def test_the_other_side_and_other_programs_results_are_kept(seeds, written, tmp_
 def test_a_subjects_only_side_is_found_from_its_folder(seeds, tmp_path):
     write_result(parcellation(seeds["volume"]), tmp_path / "sub-01/left")
     assert load_result(tmp_path / "sub-01").table == TABLE
+    write_result(parcellation(seeds["volume"]), tmp_path / "sub-02/ses-1/anat", side="right")
+    assert [len(results_under(tmp_path / at)) for at in ("", "sub-02/right", "sub-02/left", "none")] == [2, 1, 0, 0]
 
 
 def test_a_failed_write_keeps_the_earlier_result(seeds, written, tmp_path, monkeypatch):
