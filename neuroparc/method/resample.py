@@ -143,12 +143,16 @@ def _weights_at(positions: np.ndarray, row_of: np.ndarray, n_old: int) -> sparse
     return sparse.csr_array((weights[point, corner], (new[point], old[point, corner])), (len(positions), n_old))
 
 
-def fullest(shares: np.ndarray) -> np.ndarray:
-    """The voxels that stand for a region, ascending, from the (n,) share of each that lies in it.
+def fullest(ijk: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The rows of the (n, 3) voxels that stand for a region, ascending, from the (n,) share of each that lies in it.
 
     The shares add up to the region's volume, so that many voxels are kept. A threshold of one half would shrink it.
+    Among equal shares, those with fuller surroundings come first, which keeps the edge smooth.
     """
-    return np.sort(np.argsort(-_untied(shares))[: round(shares.sum())])
+    voxels, volume = tuple((ijk - ijk.min(axis=0)).T), np.zeros(np.ptp(ijk, axis=0) + 1)
+    volume[voxels] = shares
+    surroundings = ndimage.gaussian_filter(volume, 2, mode="constant")[voxels]
+    return np.sort(np.argsort(-_untied(shares + 0.05 * surroundings))[: round(shares.sum())])
 
 
 def resampling(grid: Grid, ijk: np.ndarray, weights: sparse.csr_array) -> Resampling:
@@ -157,7 +161,7 @@ def resampling(grid: Grid, ijk: np.ndarray, weights: sparse.csr_array) -> Resamp
     The weights are then scaled to sum to 1, so that probabilities do not fade at the seed's edge.
     """
     order = np.lexsort(grid.reindex(ijk, grid.canonical).T[::-1])  # as a Seed orders its voxels
-    kept = order[fullest(weights.sum(axis=1)[order])]
+    kept = order[fullest(ijk[order], weights.sum(axis=1)[order])]
     weights = weights[kept]
     weights = sparse.diags_array(1 / weights.sum(axis=1)) @ weights
     weights.sort_indices()

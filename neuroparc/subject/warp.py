@@ -206,7 +206,7 @@ def _classes(result: Result, moved: Resampling, probabilities: np.ndarray, class
     members, labelled = np.eye(probabilities.shape[1])[classes], classes > 0
     by_largest_share = np.array_equal(1 + probabilities[labelled, 1:].argmax(axis=1), classes[labelled])
     scores = moved.weights @ (probabilities * labelled[:, None] if by_largest_share else members)
-    chosen, kept = np.zeros(len(moved.seed), int), fullest(moved.weights @ labelled)
+    chosen, kept = np.zeros(len(moved.seed), int), fullest(moved.seed.index, moved.weights @ labelled)
     chosen[kept] = 1 + scores[kept, 1:].argmax(axis=1)
     return chosen
 

@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 import neuroparc
 from neuroparc import InputError
 from neuroparc.cli import main
-from neuroparc.data.geometry import Grid, Seed
+from neuroparc.data.geometry import Grid, Mesh, Seed
 from neuroparc.data.labels import label_table
 from neuroparc.data.results import Quality
 from neuroparc.errors import InputWarning
@@ -150,6 +150,18 @@ def test_a_released_result_has_distances_but_no_intervals():
     found = neuroparc.measure(folder, points={"a": np.add(target, [0, 3, 4])})
     assert found.rows[0]["centroid_mm"] == pytest.approx(5, abs=1e-3) and 0 <= found.rows[0]["p_inside"] <= 1
     assert np.isnan([found.rows[0]["centroid_lo"], found.rows[0]["border_hi"]]).all() and "no samples" in str(found)
+
+
+def test_a_surface_has_centroids_but_no_border_and_is_not_warped():
+    volume = ball()
+    vertices = np.arange(len(volume.seed))
+    mesh = Mesh(volume.seed.xyz, np.random.default_rng(0).permuted(np.tile(vertices, (3, 1)), axis=1).T)
+    surface = replace(volume, seed=Seed.of_vertices(mesh, vertices))
+    row = neuroparc.measure(surface, points={"a": CENTRE}, acpc=LANDMARKS).rows[0]
+    centroid = np.average(mesh.xyz, axis=0, weights=mesh.areas * (volume.labels == 3))
+    assert row["centroid_mm"] == pytest.approx(np.linalg.norm(centroid - CENTRE)) and np.isnan(row["border_mm"])
+    with pytest.raises(InputError, match="on a surface"):
+        warp_result(surface, FINE)
 
 
 def test_both_commands_on_both_sides(tmp_path, monkeypatch):
