@@ -21,7 +21,7 @@ from neuroparc.io.tables import NoHeader, Record, read_table
 MAX_POINTS = 1000
 _FARTHEST_MM = 1e4
 _TO_RAS = {"RAS": np.array([1, 1, 1]), "LPS": np.array([-1, -1, 1])}
-_TABLE_SYSTEMS = {
+_TABLE_SYSTEMS: dict[tuple[str, ...], str] = {
     ("x", "y", "z"): "RAS",
     ("x_mm", "y_mm", "z_mm"): "RAS",
     ("x_(mm)", "y_(mm)", "z_(mm)"): "RAS",

@@ -59,7 +59,7 @@ def read_transforms(
 ) -> list[Transform]:
     """A chain from the grid `start` to `reference`, listed from the reference's end, as antsApplyTransforms takes it.
 
-    `moving` has the grid of the input image of each FSL transform. That of the chain's last may be left to be `start`.
+    `moving` has the grid of the input image of each FSL transform. With none, a lone one starts from `start`.
     """
     steps: list[Transform] = []
     unused = list(moving)
@@ -69,7 +69,8 @@ def read_transforms(
             continue
         bracketed = re.fullmatch(r"\[\s*(.*?)\s*,\s*([01])\s*\]", os.fspath(source))
         path, inverse = (Path(bracketed[1]), bracketed[2] == "1") if bracketed else (Path(source), False)
-        ends = _Ends(unused, start if number == len(sources) - 1 else None, steps[-1].source if steps else reference)
+        may_assume = number == len(sources) - 1 and not moving
+        ends = _Ends(unused, start if may_assume else None, steps[-1].source if steps else reference)
         with parsing(path, _KIND):
             steps += _read(path, ends, inverse)
     if unused:
@@ -100,7 +101,10 @@ class _Ends:
         if self.moving:
             return self.moving.pop(0), False
         if self.start is None:
-            raise InputError(f"{path}: an FSL transform needs the image that it starts from. Give that with --moving.")
+            raise InputError(
+                f"{path}: an FSL transform needs the image that it starts from. Give --moving once for each FSL "
+                "transform, in the same order."
+            )
         return self.start, True
 
 

@@ -56,7 +56,7 @@ def warp(
         for antsApplyTransforms, with the one nearest the reference first; "[file,1]" inverts a matrix. A 4x4 array
         moves RAS points towards the reference. With none, both images must already share their world coordinates.
     moving
-        The input image of each FSL transform, in the same order. The last may be left out if the result is on its grid.
+        The input image of each FSL transform, in the same order. A lone one defaults to the result's grid.
     space
         The space's name in the sidecar. By default it is taken from the reference's file name.
     output

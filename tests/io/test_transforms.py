@@ -144,6 +144,16 @@ def test_flirt_matrices_and_fnirt_fields(tmp_path, moving, reference):
             assert_allclose(pulled(file, reference=reference, **given), apply_affine(PULL, POINTS), atol=1e-4)
 
 
+def test_a_fnirt_field_after_a_flirt_matrix_needs_both_moving_images(tmp_path):
+    t1, premat = grid((30, 28, 26), np.diag([-1.5, 2, 2]), [0, 5, 0]), from_matvec(Z, [1, 2, -3])
+    np.savetxt(tmp_path / "premat", to_fsl(t1) @ inv(premat) @ inv(to_fsl(NEUROLOGICAL)))
+    field = save(tmp_path / "w.nii", apply_affine(to_fsl(t1) @ PULL, voxel_centres(RADIOLOGICAL)), RADIOLOGICAL)
+    found = pulled(field, tmp_path / "premat", moving=[t1, NEUROLOGICAL])
+    assert_allclose(found, apply_affine(premat @ PULL, POINTS), atol=1e-4)
+    with pytest.raises(InputError, match="once for each"):
+        pulled(field, tmp_path / "premat", moving=[NEUROLOGICAL])
+
+
 def test_fsl_needs_the_moving_image_of_a_cropped_seed(tmp_path):
     head = grid((110, 110, 70), 2 * np.eye(3), [0, 0, 0])
     np.savetxt(tmp_path / "flirt.mat", np.eye(4))
