@@ -1,125 +1,157 @@
-"""The frame of a result's figure: heading, quality verdict, legend and colour bars. Positions are in inches."""
+"""A figure as blocks stacked down A4 pages: text, tables and colour bars. Positions are in inches from the top left."""
 
 import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Rectangle
+from matplotlib.textpath import text_to_path
 
-from neuroparc.io.result import Result
-from neuroparc.views.scene import ALERT, MUTED, PROBABILITY_MAP, UNCERTAINTY_MAP, UNLABELLED, is_calibrated, unit_of
+from neuroparc.views.content import Content
+from neuroparc.views.style import MUTED, RULE, SCALES, UNLABELLED
+from neuroparc.views.wording import Row, Table
 
-WIDTH, EDGE, PANELS, GAP, HEADING, LINE = 12.4, 0.3, 8.1, 0.06, 0.42, 0.25
-SIDE = EDGE + PANELS + 0.3  # where legends and colour bars start
-MOST_LEGEND_ROWS, MOST_PROBABILITY_PANELS = 40, 18  # beyond these the figure is unreadable; the viewer shows all
-_CAPTIONS = {  # for a model's result, and for one that is not calibrated
-    UNCERTAINTY_MAP: ("Chance that the label is wrong", "Share of other structures (not calibrated)"),
-    PROBABILITY_MAP: ("Chance of lying in the structure", "Share of the structure (not calibrated)"),
-}
+PAGE_WIDTH, PAGE_HEIGHT, EDGE = 210 / 25.4, 297 / 25.4, 0.42
+WIDTH = PAGE_WIDTH - 2 * EDGE
+FONT, SMALL_FONT = 7.5, 6.5  # points
+HEADING, TABLE_ROW, COLUMN_GAP, SWATCH = 0.27, 0.145, 0.12, 0.09
+LONGEST_CELL = 40  # characters
 
-
-class Displays(NamedTuple):
-    """The nilearn displays of one figure; for a surface, the 3D axes that nilearn drew on."""
-
-    labels: Any
-    uncertainty: Any
-    probabilities: dict[int, Any]  # by label value
-    figure: Figure
+Box = tuple[float, float, float, float]  # left, bottom, width and height, as fractions of the figure
 
 
 class Sheet:
-    """A figure that is filled from the top down, with `body` inches below its title and verdict."""
+    """One page, or the whole of a picture."""
 
-    def __init__(self, result: Result, title: str, body: float, pyplot: bool) -> None:
-        self.result = result
-        notes = [line for reason in result.quality.reasons for line in textwrap.wrap(f"Flagged: {reason}", 135)]
-        self.top = 0.62 + 0.2 * len(notes)
-        self.height = self.top + body + EDGE
-        self.figure = (plt.figure if pyplot else Figure)(figsize=(WIDTH, self.height), facecolor="white")
-        self.text(EDGE, 0.38, _clip(title, 85), size=15, weight="bold")
-        for number, note in enumerate(notes):
-            self.text(EDGE, 0.68 + 0.2 * number, note, color=ALERT, weight="bold")
+    def __init__(self, figure: Figure) -> None:
+        self.figure, self.height = figure, figure.get_figheight()
 
-    def box(self, left: float, top: float, width: float, height: float) -> tuple[float, float, float, float]:
-        return left / WIDTH, 1 - (top + height) / self.height, width / WIDTH, height / self.height
+    def box(self, left: float, top: float, width: float, height: float) -> Box:
+        return left / PAGE_WIDTH, 1 - (top + height) / self.height, width / PAGE_WIDTH, height / self.height
 
-    def text(self, left: float, top: float, words: str, **style: Any) -> None:
-        self.figure.text(left / WIDTH, 1 - top / self.height, words, va="center", **style)
+    def text(self, left: float, middle: float, words: str, size: float = FONT, **style: Any) -> None:
+        self.figure.text(left / PAGE_WIDTH, 1 - middle / self.height, words, size=size, va="center_baseline", **style)
 
-    def fill(self, box: tuple[float, float, float, float], colour: str, zorder: int = -2000) -> None:
-        self.figure.add_artist(Rectangle(box[:2], *box[2:], facecolor=colour, linewidth=0, zorder=zorder))
+    def fill(self, box: Box, colour: str) -> None:
+        self.figure.add_artist(Rectangle(box[:2], *box[2:], facecolor=colour, linewidth=0, zorder=-2000))
 
-    def section(self, name: str, note: str, height: float) -> float:
-        """Head the next `height` inches, and return where they start."""
-        self.text(EDGE, self.top + 0.24, name, size=11.5, weight="bold")
-        self.text(EDGE + PANELS, self.top + 0.25, note, color=MUTED, size=9, ha="right")
-        self.top += HEADING + height
-        return self.top - height
-
-    def legend(self, top: float) -> None:
-        found, right = self.result, WIDTH - EDGE
-        self.text(right - 1.08, top - 0.17, unit_of(found.seed), color=MUTED, size=9, ha="right")
-        if any(np.isfinite(size.volume_lo) for size in found.structures):
-            self.text(right, top - 0.17, "(90% interval)", color=MUTED, size=9, ha="right")
-        rows = []
-        for column in largest(found, MOST_LEGEND_ROWS):
-            label, size = found.table[column], found.structures[column]
-            interval = f"({size.volume_lo:,.0f}–{size.volume_hi:,.0f})" if np.isfinite(size.volume_lo) else ""
-            rows.append((label.color, label.name, f"{size.volume_mm3:,.0f}", interval))
-        if not found.labels.all():
-            rows.append((UNLABELLED, "rest of the seed", "", ""))
-        if len(found.table) > MOST_LEGEND_ROWS:
-            rows.append(("white", f"{len(found.table) - MOST_LEGEND_ROWS} smaller ones", "", ""))
-        for number, (colour, name, volume, interval) in enumerate(rows):
-            middle = top + LINE * (number + 0.5)
-            self.fill(self.box(SIDE, middle - 0.08, 0.16, 0.16), colour)
-            self.text(SIDE + 0.25, middle, _clip(name, 28), size=min(10, 175 / min(len(name) or 1, 28)))
-            self.text(right - 1.08, middle, volume, ha="right", size=9.5)
-            self.text(right, middle, interval, ha="right", color=MUTED, size=8.5)
-
-    def colour_bar(self, top: float, colours: str) -> None:
-        caption = _CAPTIONS[colours][not is_calibrated(self.result)]
-        self.text(SIDE, top + 0.1, caption, size=9.5)
-        axes = self.figure.add_axes(self.box(SIDE, top + 0.3, WIDTH - EDGE - SIDE - 0.1, 0.14))
-        bar = self.figure.colorbar(ScalarMappable(Normalize(0, 1), colours), axes, orientation="horizontal")
-        bar.outline.set_visible(False)
-        axes.tick_params(labelsize=9, length=2, colors=MUTED)
+    def swatch(self, left: float, middle: float, colour: str) -> None:
+        self.fill(self.box(left, middle - SWATCH / 2, SWATCH, SWATCH), colour)
 
 
-def legend_height(result: Result) -> float:
-    return LINE * (min(len(result.table), MOST_LEGEND_ROWS) + 2)
+class Block(NamedTuple):
+    """A band across the page, which is never split between pages."""
+
+    height: float
+    draw: Callable[[Sheet, float], None]  # given the sheet, and the block's top
+    keep_with_next: bool = False
+    repeated: "Block | None" = None  # drawn first where this block starts a page: its table's header
 
 
-def largest(result: Result, most: int) -> list[int]:
-    """The table rows of the `most` largest structures, in table order."""
-    return sorted(np.argsort([-s.volume_mm3 for s in result.structures], kind="stable")[:most].tolist())
+def paginate(blocks: Sequence[Block], room: float, running_head: Sequence[Block]) -> list[list[Block]]:
+    """Share the blocks among pages of this height. Each page after the first starts with the running head."""
+    pages: list[list[Block]] = [[]]
+    group: list[Block] = []
+    for block in blocks:
+        group.append(block)
+        if block.keep_with_next:
+            continue
+        if pages[-1] and height_of([*pages[-1], *group]) > room:
+            pages.append([*running_head, *filter(None, [group[0].repeated])])
+        pages[-1] += group
+        group = []
+    return pages
 
 
-def tiles(result: Result, fewest_across: int) -> tuple[list[tuple[int, float, float]], float, float]:
-    """Square panels, one per structure: each one's table row, left and top; their side; and the height of all."""
-    columns = largest(result, MOST_PROBABILITY_PANELS)
-    across = min(max(len(columns), fewest_across), 6)
-    side = (PANELS + GAP) / across - GAP
-    places = [(c, EDGE + n % across * (side + GAP), n // across * (side + LINE + GAP)) for n, c in enumerate(columns)]
-    return places, side, places[-1][2] + side + LINE
+def height_of(blocks: Sequence[Block]) -> float:
+    return sum(block.height for block in blocks)
 
 
-def label_colours(result: Result) -> dict[str, Any]:
-    """Colour options that give slot + 1 exactly its table colour, whichever labels are present."""
-    colours = ListedColormap([UNLABELLED, *(label.color for label in result.table)])
+def width_of(words: str, size: float, weight: str = "normal") -> float:
+    font = FontProperties(size=size, weight=weight)
+    return text_to_path.get_text_width_height_descent(words, font, ismath=False)[0] / 72
+
+
+def shortened(words: str, width: float, size: float) -> str:
+    """The words on one line, ending in an ellipsis if they would not fit."""
+    words = " ".join(words.split())
+    needed = width_of(words, size)
+    return words if needed <= width else words[: max(int(len(words) * width / needed) - 1, 0)] + "…"
+
+
+def space(height: float) -> Block:
+    return Block(height, lambda _sheet, _top: None)
+
+
+def paragraph(words: str, size: float = FONT, **style: Any) -> Iterator[Block]:
+    """A block for each line of the words, wrapped to the page."""
+    weight, height, lines = style.get("weight", "normal"), 1.35 * size / 72, [words.replace("\n", " ")]
+    length = len(words) + 1
+    while lines and (widest := max(width_of(line, size, weight) for line in lines)) > WIDTH:
+        length = min(length - 1, int(max(map(len, lines)) * WIDTH / widest))
+        lines = textwrap.wrap(words, length, break_on_hyphens=False)
+
+    def draw(line: str, sheet: Sheet, top: float) -> None:
+        sheet.text(EDGE, top + height / 2, line, size, **style)
+
+    return (Block(height, partial(draw, line)) for line in lines)
+
+
+def heading(words: str, scale: str | None = None, caption: str = "") -> Block:
+    """A section's heading. With the name of a colour scale, its bar and caption are at the right."""
+
+    def draw(sheet: Sheet, top: float) -> None:
+        middle, bar_width = top + HEADING - 0.1, 1.3
+        sheet.text(EDGE, middle, words, 9, weight="bold")
+        if scale:
+            left = EDGE + WIDTH - 0.36 - bar_width
+            axes = sheet.figure.add_axes(sheet.box(left, middle - 0.05, bar_width, 0.1))
+            colours = ScalarMappable(Normalize(0, 1), colour_map(scale))
+            sheet.figure.colorbar(colours, axes, orientation="horizontal", ticks=[]).outline.set_visible(False)
+            sheet.text(left - 0.04, middle, f"{caption}:  0%", ha="right")
+            sheet.text(EDGE + WIDTH, middle, "100%", ha="right")
+
+    return Block(HEADING, draw, keep_with_next=True)
+
+
+def table_blocks(table: Table) -> list[Block]:
+    """Names are aligned left and numbers right. The type is made smaller if the columns would not fit."""
+    lines = [table.columns, *(row.cells for row in table.rows)]
+    lines = [[" ".join(cell.split()) for cell in line] for line in lines]
+    lines = [[cell if len(cell) <= LONGEST_CELL else cell[: LONGEST_CELL - 1] + "…" for cell in line] for line in lines]
+    widths = np.array([max(width_of(cell, FONT) for cell in set(column)) for column in zip(*lines, strict=True)])
+    indent = 1.6 * SWATCH * any(row.colour for row in table.rows)
+    shrink = min(1, (WIDTH - indent - COLUMN_GAP * (len(widths) - 1)) / widths.sum())
+    gap = (WIDTH - indent - shrink * widths.sum()) / (len(widths) - 1)
+    rights = EDGE + indent + np.cumsum(shrink * widths + gap) - gap
+
+    def draw(cells: list[str], row: Row | None, sheet: Sheet, top: float) -> None:
+        middle, style = top + TABLE_ROW / 2, {} if row else {"color": MUTED}
+        if row and row.colour:
+            sheet.swatch(EDGE, middle, row.colour)
+        for n, cell in enumerate(cells):
+            left, align = (rights[n] - shrink * widths[n], "left") if n < table.text_columns else (rights[n], "right")
+            sheet.text(left, middle, cell, shrink * FONT, ha=align, **style)
+        sheet.fill(sheet.box(EDGE, top + TABLE_ROW - 0.003, WIDTH, 0.006), RULE)
+
+    header = Block(TABLE_ROW, partial(draw, lines[0], None), keep_with_next=True)
+    rows = [Block(TABLE_ROW, partial(draw, *pair), repeated=header) for pair in zip(lines[1:], table.rows, strict=True)]
+    return [heading(table.heading), header, *rows, space(0.03), *paragraph(table.note, SMALL_FONT, color=MUTED)]
+
+
+def colour_map(scale: str) -> LinearSegmentedColormap:
+    return LinearSegmentedColormap.from_list(scale, SCALES[scale].colours)
+
+
+def colour_options(content: Content, panel: str) -> dict[str, Any]:
+    """nilearn's options for a panel. Each slot gets exactly its table colour, whichever labels are present."""
+    if panel != "labels":
+        return {"cmap": colour_map(panel), "vmin": 0, "vmax": 1}
+    colours = ListedColormap([UNLABELLED, *content.colours])
     return {"cmap": colours, "vmin": 0.5, "vmax": colours.N + 0.5}
-
-
-def caption_tile(sheet: Sheet, column: int, left: float, top: float, side: float) -> None:
-    label = sheet.result.table[column]
-    sheet.fill(sheet.box(left, top + side + 0.075, 0.11, 0.11), label.color)
-    sheet.text(left + 0.16, top + side + 0.135, _clip(label.name, int(13 * side)), size=9)
-
-
-def _clip(text: str, length: int) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= length else text[: length - 1] + "…"

@@ -1,17 +1,11 @@
 """HTML pages from the templates beside this file. Every value is escaped, and a page may load nothing."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from neuroparc import __version__
-
-
-def _number(value: float | None, digits: int = 0) -> str:
-    return "–" if value is None or not math.isfinite(value) else f"{value:,.{digits}f}"
-
+from neuroparc.views.wording import NOTICE, number
 
 _TEMPLATES = Environment(
     loader=PackageLoader("neuroparc.views"),
@@ -20,10 +14,10 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters["number"] = _number
+_TEMPLATES.filters["number"] = lambda value, digits=0: number(value, digits) or "–"
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 
 def render(template: str, **values: Any) -> Iterator[str]:
     """The page in pieces, so that one of 50,000 rows is never whole in memory."""
-    return _TEMPLATES.get_template(template).generate(version=__version__, **values)
+    return _TEMPLATES.get_template(template).generate(notice=NOTICE, **values)

@@ -1,4 +1,4 @@
-"""What every picture shares: where to cut, which seed voxel each pixel shows, and its colour.
+"""What every picture shares: where to cut, and which seed voxel each pixel shows.
 
 Pictures are sampled on world axes by nearest neighbour, so a tilted or flipped grid is drawn upright, with the
 subject's left on the left, and no label is made up between two others.
@@ -6,6 +6,7 @@ subject's left on the left, and no label is made up between two others.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
@@ -13,61 +14,69 @@ import numpy as np
 from neuroparc.data.geometry import Grid, Seed
 from neuroparc.io.result import Result
 
-PANEL, UNLABELLED, INK, MUTED, ALERT = "#11151c", "#4a515c", "#1c2430", "#5d6878", "#b3261e"
-PROBABILITY_MAP, UNCERTAINTY_MAP = "viridis", "YlOrRd"
-# Names are text, never TeX; SVG keeps them as text, and comes out the same every time.
-TEXT_STYLE = {
-    "text.parse_math": False,
-    "text.usetex": False,
-    "text.color": INK,
-    "font.size": 10,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "neuroparc",
-}
-FAINT = 0.02  # a lower probability is left transparent, or the whole seed would hide the anatomy
-BRIGHTEST = 205  # of 255: white matter must stay darker than the colours and marks over it
-TINT = 0.5  # opacity of the unlabelled part of the seed
 RIBBON_MM = 1.5  # a surface is sliced as a ribbon this far to either side: about the cortex's thickness
-SAMPLES, MOST_SAMPLES = 100, 160  # along a scene's edge: enough to draw tilted voxels, and a bound on memory
+SAMPLES, MOST_SAMPLES = 100, 160  # along a scene's longest edge: enough to draw tilted voxels, and a bound on memory
+
+
+class Plane(NamedTuple):
+    """The world axes through, across and up a slice, and what lies at its left, right, top and bottom edges."""
+
+    through: int
+    across: int
+    up: int
+    edges: str
+
+
+PLANES = {"sagittal": Plane(0, 1, 2, "PASI"), "coronal": Plane(1, 0, 2, "LRSI"), "axial": Plane(2, 0, 1, "LRAP")}
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """An upright cube of samples around a seed, with `margin` millimetres to spare."""
+    """An upright box of samples around one or two seeds, with `margin` millimetres to spare.
 
-    seed: Seed
+    The seeds' voxels are numbered as one list of rows, the first seed's first.
+    """
+
+    seeds: tuple[Seed, ...]
     margin: float
 
     @cached_property
+    def xyz(self) -> np.ndarray:
+        """(n, 3) the position of each row."""
+        return np.concatenate([seed.xyz for seed in self.seeds])
+
+    @cached_property
+    def pitch(self) -> float:
+        return min(map(_pitch, self.seeds))
+
+    @cached_property
     def grid(self) -> Grid:
-        """Its samples divide the voxels of an upright, isotropic seed exactly."""
-        pitch, low, high = _pitch(self.seed), self.seed.xyz.min(axis=0), self.seed.xyz.max(axis=0)
-        edge = (high - low).max() + pitch + 2 * self.margin
-        step = max(pitch / np.ceil(SAMPLES * pitch / edge), edge / MOST_SAMPLES)
+        """Its samples divide the voxels of an upright, isotropic seed exactly. Its three slices are equally tall."""
+        pitch, low, extent = self.pitch, self.xyz.min(axis=0), np.ptp(self.xyz, axis=0) + self.pitch
+        height = extent[1:].max() + (2 if len(self.seeds) == 1 else 1) * self.margin  # two rows must share a page
+        edges = np.array([extent.max() + 2 * self.margin, height, height])
+        step = max(pitch / np.ceil(SAMPLES * pitch / edges.max()), edges.max() / MOST_SAMPLES)
         affine = np.diag([step, step, step, 1.0])
-        affine[:3, 3] = low - (pitch - step) / 2 - step * np.round((edge - (high - low + pitch)) / 2 / step)
-        return Grid((int(np.ceil(edge / step)),) * 3, affine)
+        affine[:3, 3] = low - (pitch - step) / 2 - step * np.round((edges - extent) / 2 / step)
+        return Grid(tuple(np.ceil(edges / step).astype(int).tolist()), affine)
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """The seed row that each sample shows, or -1."""
-        ijk = np.indices(self.grid.shape, np.int16).reshape(3, -1).T
-        return rows_at(self.seed, self.grid.world(ijk)).reshape(self.grid.shape)
+        """The row that each sample shows, or -1."""
+        rows, first = np.full(self.grid.shape, -1, np.int32), 0
+        for seed in self.seeds:
+            reach = max(RIBBON_MM, _pitch(seed)) if seed.on_surface else seed.grid.spacing.max()
+            corners = np.array([seed.xyz.min(axis=0) - reach, seed.xyz.max(axis=0) + reach])
+            low, high = np.clip(self.grid.voxel(corners), 0, np.array(self.grid.shape) - 1)
+            ijk = np.indices(high - low + 1).reshape(3, -1).T + low
+            found = rows_at(seed, self.grid.world(ijk))
+            rows[tuple(ijk[found >= 0].T)] = first + found[found >= 0]
+            first += len(seed)
+        return rows
 
     def image(self, values: np.ndarray) -> nib.Nifti1Image:
-        """(n,) values on the scene, with zero outside the seed."""
+        """(n,) values on the scene, with zero outside the seeds."""
         return nib.Nifti1Image(np.append(values, 0).astype(np.float32)[self.rows], self.grid.affine)
-
-    def anatomy(self, image: nib.Nifti1Image | None) -> np.ndarray:
-        """Grey levels from 0 to 255: the image, windowed to what the scene shows of it, or else the seed itself."""
-        if image is None:
-            return np.where(self.rows >= 0, 80, 0).astype(np.uint8)
-        from nilearn.image import resample_img
-
-        grey = resample_img(image, self.grid.affine, self.grid.shape, interpolation="linear").get_fdata()
-        low, high = np.percentile(grey[grey != 0], [0.5, 99.5]) if grey.any() else (0, 1)
-        low = low if high > low else min(0, high - 1)  # a mask has one value
-        return np.where(grey != 0, BRIGHTEST * np.clip((grey - low) / (high - low), 0, 1), 0).astype(np.uint8)
 
 
 def rows_at(seed: Seed, xyz: np.ndarray) -> np.ndarray:
@@ -89,15 +98,15 @@ def slots(result: Result) -> np.ndarray:
 
 
 def centre_of(result: Result, column: int) -> np.ndarray:
-    """The voxel of one structure that is nearest to its centroid; for an empty structure, its likeliest voxel."""
-    xyz = result.seed.xyz[result.labels == result.table[column].index]
-    if not len(xyz):
+    """One structure's centroid; for an empty structure, its likeliest voxel."""
+    structure = result.structures[column]
+    if not structure.volume_mm3:
         return result.seed.xyz[result.probabilities[:, column].argmax()]
-    return xyz[np.linalg.norm(xyz - xyz.mean(axis=0), axis=1).argmin()]
+    return np.array([structure.x, structure.y, structure.z])
 
 
 def focus(result: Result) -> np.ndarray:
-    """The labelled position whose three slices show the most of every structure, small ones included."""
+    """A single structure's centroid, or the voxel whose three slices show the most of each, however small."""
     slot = slots(result)
     if len(result.table) == 1 or not slot.any():
         return centre_of(result, 0)
@@ -108,11 +117,6 @@ def focus(result: Result) -> np.ndarray:
         np.add.at(counts, (plane, slot), 1)
         score += np.sqrt(counts / np.maximum(counts.sum(axis=0), 1)).sum(axis=1)[plane]
     return xyz[score.argmax()]
-
-
-def is_calibrated(result: Result) -> bool:
-    """False for a labelling made without a model, whose values are shares and must not be read as chances."""
-    return bool(result.provenance.get("Calibrated", True))
 
 
 def unit_of(seed: Seed) -> str:

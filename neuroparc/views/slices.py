@@ -1,34 +1,60 @@
-"""A volume result's figure: labels, uncertainty and probabilities on nilearn's slices."""
+"""The figure's pictures of a volume: nilearn's slices, with their orientation, centroids and points."""
 
 from typing import Any
 
 import nibabel as nib
 import numpy as np
+from matplotlib.patches import Circle, Rectangle
+from matplotlib.patheffects import withStroke
 from nilearn.plotting import plot_img
 
-from neuroparc.io.result import Result
-from neuroparc.views import layout
-from neuroparc.views.layout import EDGE, GAP, HEADING, PANELS, Displays, Sheet
-from neuroparc.views.scene import FAINT, PROBABILITY_MAP, TINT, UNCERTAINTY_MAP, Scene, centre_of, focus, slots
+from neuroparc.views.content import Content, Mark
+from neuroparc.views.layout import Box, Sheet, colour_options
+from neuroparc.views.scene import PLANES, Plane
+from neuroparc.views.style import REACH_MM, TINT
 
-_ENDS = {"x": "PA", "y": "LR", "z": "LR"}  # what lies at the left and right edges of each slice
-_MARK = {"color": "white", "zorder": 1000, "bbox": {"boxstyle": "round,pad=0.22", "color": "#00000088", "lw": 0}}
+_DISPLAY_MODES = {"xyz": "ortho", "xy": "yx"}  # nilearn's names, where they are not simply the axes that are cut
+_TAG = {"color": "white", "zorder": 1000, "bbox": {"boxstyle": "round,pad=0.15", "color": "#00000099", "lw": 0}}
+_LARGE = 1.4  # inches; a slice at least this tall has room for larger type, a scale bar and the points' numbers
 
 
-def slice_figure(found: Result, scene: Scene, grey: np.ndarray, title: str, pyplot: bool) -> Displays:
-    """`grey` is the anatomy on the scene. With `pyplot`, the figure is one that `plt.show()` or a notebook shows."""
-    strip, single = PANELS / 3, len(found.table) == 1
-    places, side, tiles_height = layout.tiles(found, 3)
-    heights = max(strip, layout.legend_height(found)), strip, strip if single else tiles_height
-    sheet = Sheet(found, title, 3 * HEADING + sum(heights), pyplot)
-    anatomy, cut = nib.Nifti1Image(grey.astype(np.float32), scene.grid.affine), focus(found)
+class SlicePainter:
+    """Draws a strip of slices for each cut, and an axial tile for each structure."""
 
-    def draw(box: tuple, at: np.ndarray, mode: str, values: np.ndarray, **colours: Any) -> Any:
-        sheet.fill(box, "black")
+    def __init__(self, content: Content) -> None:
+        self.content, self.planes = content, [PLANES[name] for name in content.planes]
+        shape = content.scene.grid.shape
+        self.strips = len(content.cuts)
+        self.strip_aspect = sum(shape[plane.across] / shape[plane.up] for plane in self.planes)
+        self.tile_aspect = shape[0] / shape[1]
+        self.anatomy = nib.Nifti1Image(content.grey.astype(np.float32), content.scene.grid.affine)
+
+    def strip(self, panel: str, value: int, number: int, sheet: Sheet, box: Box) -> Any:
+        content, cut = self.content, self.content.cuts[number]
+        marks = [mark for mark in content.marks if mark.owner == cut.owner and panel != "uncertainty"]
+        display = self._slices(panel, value, cut.xyz, self.planes, marks, sheet, box)
+        first = min(display.axes.values(), key=lambda axes: axes.direction)
+        if len(content.results) > 1:
+            name, size = content.sides[cut.owner].capitalize(), 8 if _is_large(sheet, box) else 6
+            first.ax.text(0.03, 0.97, name, va="top", weight="bold", size=size, transform=first.ax.transAxes, **_TAG)
+        if _is_large(sheet, box):
+            bar = {"size": 10, "units": " mm", "color": "white", "fontsize": 6.5, "pad": 0.3, "sep": 2}
+            first.draw_scale_bar("#00000099", frameon=True, borderpad=0.4, **bar)
+        return display
+
+    def tile(self, value: int, sheet: Sheet, box: Box) -> Any:
+        centre = np.mean([cut.xyz for cut in self.content.centres(value)], axis=0)
+        marks = [mark for mark in self.content.marks if mark.value == value]
+        return self._slices("probability", value, centre, [PLANES["axial"]], marks, sheet, box)
+
+    def _slices(
+        self, panel: str, value: int, xyz: np.ndarray, planes: list[Plane], marks: list[Mark], sheet: Sheet, box: Box
+    ) -> Any:
+        scene, directions = self.content.scene, "".join("xyz"[plane.through] for plane in planes)
         display = plot_img(
-            anatomy,
-            cut_coords=tuple(at) if mode == "ortho" else [at[2]],
-            display_mode=mode,
+            self.anatomy,
+            cut_coords=[xyz[plane.through] for plane in planes],
+            display_mode=_DISPLAY_MODES.get(directions, directions),
             figure=sheet.figure,
             axes=box,
             cmap="gray",
@@ -38,53 +64,60 @@ def slice_figure(found: Result, scene: Scene, grey: np.ndarray, title: str, pypl
             draw_cross=False,
             colorbar=False,
         )
-        if values.any():
-            display.add_overlay(scene.image(values), threshold=0, **colours)
-        for panel in display.axes.values():
-            _mark(panel, 9 if mode == "ortho" else 7)
+        values, colours = self.content.overlay(panel, value), colour_options(self.content, panel)
+        unlabelled = (self.content.slots == 0) & (panel == "labels")
+        for shown, opacity in ((values * unlabelled, TINT), (values * ~unlabelled, 1)):
+            if shown.any():
+                display.add_overlay(scene.image(shown), threshold=0, transparency=opacity, **colours)
+        large = _is_large(sheet, box)
+        for axes in display.axes.values():
+            plane = list(PLANES.values())["xyz".index(axes.direction)]
+            _orient(axes.ax, plane, xyz[plane.through], large)
+            for mark in marks:
+                depth = abs(mark.xyz[plane.through] - xyz[plane.through])
+                if depth <= REACH_MM or not mark.value:
+                    _draw_mark(axes.ax, mark, plane, depth <= scene.pitch / 2, large)
         return display
 
-    def probability(box: tuple, at: np.ndarray, mode: str, column: int) -> Any:
-        p = found.probabilities[:, column]
-        return draw(box, at, mode, np.where(p >= FAINT, p, 0), cmap=PROBABILITY_MAP, vmin=0, vmax=1)
 
-    def strip_at(top: float) -> tuple:
-        for border in (1, 2):
-            sheet.fill(sheet.box(EDGE + border * strip - GAP / 2, top, GAP, strip), "white", zorder=2000)
-        return sheet.box(EDGE, top, PANELS, strip)
+def _is_large(sheet: Sheet, box: Box) -> bool:
+    *_, height = box
+    return bool(height * sheet.height >= _LARGE)
 
-    top = sheet.section("Labels", "sagittal, coronal and axial; positions in mm", heights[0])
-    slot = slots(found)
-    labels = draw(strip_at(top), cut, "ortho", np.where(slot, slot + 1, 0), **layout.label_colours(found))
-    if not slot.all():
-        labels.add_overlay(scene.image(slot == 0), threshold=0, transparency=TINT, **layout.label_colours(found))
-    labels.draw_cross(color="white", linewidth=0.5, alpha=0.45)
-    labels.axes["x"].draw_scale_bar(
-        "#00000088", frameon=True, pad=0.3, size=10, units=" mm", color="white", fontsize=8, borderpad=0.6, sep=3
+
+def _orient(axes: Any, plane: Plane, position: float, large: bool) -> None:
+    """Name a slice's four edges and its position. nilearn's own marks give only left and right."""
+    style = {"transform": axes.transAxes, "size": 8 if large else 5.5, **_TAG}
+    places = (0.02, 0.5, "left", "center"), (0.98, 0.5, "right", "center")
+    ends = (0.5, 0.975, "center", "top"), (0.5, 0.02, "center", "bottom")
+    for letter, (x, y, across, up) in zip(plane.edges, places + ends * large, strict=False):
+        axes.text(x, y, letter, ha=across, va=up, weight="bold", **style)
+    words = f"{'xyz'[plane.through]} = {position:z.1f}"
+    axes.text(0.03, 0.03, words, va="bottom", **style | {"size": 6.5 if large else 5.5})
+    axes.add_artist(Rectangle((0, 0), 1, 1, transform=axes.transAxes, fill=False, color="white", lw=2, zorder=900))
+
+
+def _draw_mark(axes: Any, mark: Mark, plane: Plane, within: bool, large: bool) -> None:
+    """A mark is solid where it lies within the slice, and hollow where it is only projected onto it."""
+    x, y, scale = mark.xyz[plane.across], mark.xyz[plane.up], 1 if large else 0.6
+    outlined = {"zorder": 800, "path_effects": [withStroke(linewidth=1.5 * scale, foreground="black")]}
+    if mark.radius:
+        line = (
+            {"linewidth": 0.7 * scale, **outlined} if within else {"linewidth": 0.5 * scale, "linestyle": (0, (4, 3))}
+        )
+        axes.add_artist(Circle((x, y), mark.radius, fill=False, color="white", **{"zorder": 700} | line))
+    symbol = {"marker": "o", "markersize": 3.6 * scale} if mark.value else {"marker": "P", "markersize": 4.5 * scale}
+    fill = {"markerfacecolor": "white" if within else "none", "markeredgecolor": mark.colour}
+    axes.plot(
+        x,
+        y,
+        scalex=False,
+        scaley=False,
+        markeredgewidth=(0.8 if mark.value else 0.4) * scale,
+        **symbol,
+        **fill,
+        **outlined,
     )
-    sheet.legend(top)
-
-    top = sheet.section("Uncertainty", "the same slices", heights[1])
-    doubt = np.where((slot > 0) | (found.uncertainty >= FAINT), np.maximum(found.uncertainty, 1e-4), 0)
-    uncertainty = draw(strip_at(top), cut, "ortho", doubt, cmap=UNCERTAINTY_MAP, vmin=0, vmax=1)
-    sheet.colour_bar(top, UNCERTAINTY_MAP)
-
-    top = sheet.section("Probability", "the same slices" if single else "axial, through each structure", heights[2])
-    sheet.colour_bar(top, PROBABILITY_MAP)
-    if single:
-        probabilities = {found.table[0].index: probability(strip_at(top), cut, "ortho", 0)}
-    else:
-        probabilities = {}
-        for column, left, down in places:
-            box = sheet.box(left, top + down, side, side)
-            probabilities[found.table[column].index] = probability(box, centre_of(found, column), "z", column)
-            layout.caption_tile(sheet, column, left, top + down, side)
-    return Displays(labels, uncertainty, probabilities, sheet.figure)
-
-
-def _mark(panel: Any, size: float) -> None:
-    """Name a slice's two sides and its position. nilearn's own marks leave the sagittal slice unoriented."""
-    style = {"transform": panel.ax.transAxes, "size": size, **_MARK}
-    for x, align, end in zip((0.04, 0.96), ("left", "right"), _ENDS[panel.direction], strict=True):
-        panel.ax.text(x, 0.955, end, ha=align, va="top", weight="bold", **style)
-    panel.ax.text(0.04, 0.055, f"{panel.direction} = {round(panel.coord, 1) + 0:g}", **style)
+    if large and (caption := mark.captions[plane.through]):
+        place = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
+        axes.annotate(caption, (x, y), color="white", size=6.5, weight="bold", **place, **outlined)

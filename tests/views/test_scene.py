@@ -22,15 +22,15 @@ grids = st.fixed_dictionaries(
 
 def test_a_scene_is_nearest_neighbour_resampling(ball):
     seed = ball((-2, 1.5, 2.5), (1, 2, 0), (0.31, 0.2, -0.5))
-    scene, numbers = Scene(seed, 3), np.arange(1, len(seed) + 1, dtype=np.float32)
+    scene, numbers = Scene((seed,), 3), np.arange(1, len(seed) + 1, dtype=np.float32)
     stored = nib.Nifti1Image(seed.unmask(numbers), seed.grid.affine)
     expected = resample_img(stored, scene.grid.affine, scene.grid.shape, interpolation="nearest").get_fdata()
     assert np.mean(scene.image(numbers).get_fdata() != expected) < 1e-5
     assert len(np.unique(scene.rows)) == len(seed) + 1
 
 
-def test_an_upright_seed_is_divided_exactly(ball):
-    scene = Scene(ball((-2, 2, 2)), 5)
+def test_upright_seeds_are_divided_exactly(ball):
+    scene = Scene((ball((-2, 2, 2)), ball(centre=(-16, 25, 64))), 5)
     assert set(np.bincount(scene.rows[scene.rows >= 0])) == {round(2 / scene.grid.spacing[0]) ** 3}
 
 
@@ -40,7 +40,7 @@ def test_a_thumbnail_is_upright_however_the_grid_is_stored(ball, label_seed, gri
     found = label_seed(ball(**grid))
     assert (rows_at(found.seed, found.seed.xyz) == np.arange(len(found.seed))).all()
     assert found.labels[rows_at(found.seed, focus(found)[None])]
-    pixels = np.asarray(Image.open(BytesIO(b64decode(thumbnail(found)))).convert("RGB"))[:, 2 * PIXELS :]
+    pixels = np.asarray(Image.open(BytesIO(b64decode(thumbnail(found)))).convert("RGB"))[:PIXELS, 2 * PIXELS :]
     red, blue, front = (
         np.argwhere((pixels == colour).all(axis=2)).mean(axis=0) for colour in ((255, 0, 0), (0, 0, 255), (255, 0, 255))
     )

@@ -1,5 +1,5 @@
 const byId = (id) => document.getElementById(id);
-const all = (selector) => [...document.querySelectorAll(selector)];
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
 // Strings among the children become text nodes, never markup.
 function element(tag, properties, ...children) {
@@ -7,4 +7,6 @@ function element(tag, properties, ...children) {
   made.append(...children);
   return made;
 }
+
+const swatch = (colour) => element("i", { className: "swatch", style: `color: ${colour}` });
 

@@ -1,6 +1,8 @@
-// Each slice: the world axes through, across and up it, and what lies at its left and right edges.
-const PLANES = [[0, 1, 2, "PA"], [1, 0, 2, "LR"], [2, 0, 1, "LR"]];
-const MOST_SHARES = 6;
+// Positions are world millimetres. A "row" is a voxel of the seeds, and a "cut" is one row of slices on the page.
+const MOST_SHARES = 4;
+const CROSS = [[-0.6, 2], [0.6, 2], [0.6, 0.6], [2, 0.6], [2, -0.6], [0.6, -0.6], [0.6, -2], [-0.6, -2], [-0.6, -0.6],
+  [-2, -0.6], [-2, 0.6], [-0.6, 0.6]];
+const { shape, step, origin, pitch, labels, values, scales } = data;
 
 async function unpack(text, Type) {
   const bytes = Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
@@ -8,103 +10,173 @@ async function unpack(text, Type) {
   return new Type(await new Response(inflated).arrayBuffer());
 }
 
+function drawn(tag, attributes, text = "") {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.textContent = text;
+  return made;
+}
+
+const rgb = (colour) => [1, 3, 5].map((start) => parseInt(colour.slice(start, start + 2), 16));
+const mix = (from, to, share) => from.map((channel, c) => channel + share * (to[c] - channel));
+const millimetres = (x) => x.toFixed(1).replace(/^-0\.0$/, "0.0");
+const lowEdge = (axis) => origin[axis] - step / 2;
+const clamp = (at) => at.map((x, axis) => Math.min(Math.max(x, origin[axis]), origin[axis] + step * (shape[axis] - 1)));
+const sampleAt = (at) => at.map((x, axis) => Math.round((x - origin[axis]) / step));
+const offsetOf = ([i, j, k]) => (i * shape[1] + j) * shape[2] + k;
+
+// The colour of each whole percentage.
+function ramp({ colours }) {
+  return Array.from({ length: 101 }, (_, percent) => {
+    const place = percent / 100 * (colours.length - 1), below = Math.min(Math.floor(place), colours.length - 2);
+    return mix(rgb(colours[below]), rgb(colours[below + 1]), place - below);
+  });
+}
+
+// The crosshair, centroids and points of one slice. SVG's y runs down the page, so it is the world's negated.
+function drawMarks(svg, cut, { through, across, up }, withMarks) {
+  const [width, height] = [across, up].map((axis) => step * shape[axis]), unit = height / 100;
+  const left = lowEdge(across), top = -lowEdge(up) - height, x = cut.at[across], y = -cut.at[up], gap = 4 * unit;
+  svg.setAttribute("viewBox", `${left} ${top} ${width} ${height}`);
+  const arms = `M${left} ${y}H${x - gap}M${x + gap} ${y}h${width}M${x} ${top}V${y - gap}M${x} ${y + gap}v${height}`;
+  svg.replaceChildren(drawn("path", { class: "crosshair", d: arms }));
+  for (const mark of data.marks.filter(({ owner }) => withMarks && owner === cut.owner)) {
+    const cx = mark.xyz[across], cy = -mark.xyz[up], depth = Math.abs(mark.xyz[through] - cut.at[through]);
+    if (mark.value && depth > data.reach) continue;
+    const cross = CROSS.map(([dx, dy]) => [cx + dx * unit, cy + dy * unit]).join(" ");
+    const symbol = mark.value ? ["circle", { class: "centroid", cx, cy, r: 1.2 * unit }] : ["polygon", { class: "point", points: cross }];
+    const ring = mark.radius ? [["circle", { class: "radius", cx, cy, r: mark.radius }]] : [];
+    for (const layer of ["outline", depth <= pitch / 2 ? "within" : "projected"]) {
+      const group = svg.appendChild(drawn("g", { class: layer, color: mark.colour }));
+      group.append(...[...ring, symbol].map(([tag, attributes]) => drawn(tag, attributes)));
+    }
+    if (mark.captions[through])
+      svg.append(drawn("text", { x: cx + 3 * unit, y: cy, "font-size": 5 * unit }, mark.captions[through]));
+  }
+}
+
 async function start() {
-  const { size, step, origin, labels, ramps, arrays } = data;
-  const [rows, slots] = await Promise.all([arrays.rows, arrays.slots].map((a) => unpack(a, Int32Array)));
-  const [grey, probabilities, uncertainty] = await Promise.all(
-    [arrays.grey, arrays.probabilities, arrays.uncertainty].map((a) => unpack(a, Uint8Array)));
-  const canvases = all("canvas"), slice = new OffscreenCanvas(size, size);
-  const sample = ([i, j, k]) => (i * size + j) * size + k;
-  const millimetres = (axis) => (origin[axis] + step * at[axis]).toFixed(1);
-  let at = [...data.start], layer = "labels";
+  const types = { rows: Int32Array, slots: Int32Array, xyz: Float32Array };
+  const { rows, slots, xyz, grey, probabilities, uncertainty } = Object.fromEntries(await Promise.all(
+    Object.entries(data.arrays).map(async ([name, text]) => [name, await unpack(text, types[name] ?? Uint8Array)])));
+  const slotColours = [data.unlabelled, ...labels].map(({ colour }) => rgb(colour));
+  const ramps = { uncertainty: ramp(scales.uncertainty), probability: ramp(scales.probability) };
+  const cuts = all(".cut").map((node, n) => ({ node, ...data.cuts[n], name: "" }));
+  const rowAt = (at) => rows[offsetOf(sampleAt(at))];
+  const centreOf = (row) => [...xyz.subarray(3 * row, 3 * row + 3)];
+  let panel = all("[data-panel]")[0].dataset.panel;
 
   function colourOf(row, structure) {
-    if (layer === "labels") return (labels[slots[row] - 1] ?? data.unlabelled).color;
-    const percent = layer === "uncertainty" ? uncertainty[row] : probabilities[row * labels.length + structure];
-    if (percent >= data.faint || (layer === "uncertainty" && slots[row])) return ramps[layer][percent];
+    if (panel === "labels") return slotColours[slots[row]];
+    const percent = panel === "uncertainty" ? uncertainty[row] : probabilities[row * values.length + structure];
+    if (percent >= data.faint || (panel === "uncertainty" && slots[row])) return ramps[panel][percent];
   }
 
-  function drawSlice(canvas, [through, across, up, ends]) {
-    const pixels = new ImageData(size, size), point = [...at];
+  function drawSlice(slice, cut) {
+    const plane = data.planes[slice.dataset.plane], width = shape[plane.across], height = shape[plane.up];
+    const pixels = new ImageData(width, height), sample = sampleAt(cut.at);
     const opacity = byId("opacity").value / 100, structure = byId("structure").selectedIndex;
-    for (let p = 0; p < size * size; p++) {
-      point[across] = p % size;
-      point[up] = size - 1 - Math.floor(p / size);
-      const row = rows[sample(point)], under = grey[sample(point)], colour = row >= 0 && colourOf(row, structure);
-      const cover = opacity * (layer === "labels" && !slots[row] ? data.unlabelled.opacity : 1);
-      for (let c = 0; c < 3; c++) {
-        const over = colour ? parseInt(colour.slice(1 + 2 * c, 3 + 2 * c), 16) : under;
-        pixels.data[4 * p + c] = under + cover * (over - under);
-      }
-      pixels.data[4 * p + 3] = 255;
+    for (let pixel = 0; pixel < width * height; pixel++) {
+      sample[plane.across] = pixel % width;
+      sample[plane.up] = height - 1 - Math.floor(pixel / width);
+      const row = rows[offsetOf(sample)], under = Array(3).fill(grey[offsetOf(sample)]);
+      const over = (row >= 0 && colourOf(row, structure)) || under;
+      const cover = opacity * (panel === "labels" && !slots[row] ? data.unlabelled.opacity : 1);
+      pixels.data.set([...mix(under, over, cover), 255], 4 * pixel);
     }
-    slice.getContext("2d").putImageData(pixels, 0, 0);
-    const pen = canvas.getContext("2d"), edge = canvas.width, zoom = edge / size;
-    pen.imageSmoothingEnabled = false;
-    pen.drawImage(slice, 0, 0, edge, edge);
-    const x = Math.round((at[across] + 0.5) * zoom), y = Math.round(edge - (at[up] + 0.5) * zoom), gap = 12;
-    pen.fillStyle = "#ffffffa0";
-    for (const arm of [[x - 1, 0, 2, y - gap], [x - 1, y + gap, 2, edge], [0, y - 1, x - gap, 2], [x + gap, y - 1, edge, 2]])
-      pen.fillRect(...arm);
-    pen.font = "600 26px system-ui, sans-serif";
-    const marks = [[ends[0], 18, 40], [ends[1], edge - 38, 40], [`${"xyz"[through]} = ${millimetres(through)}`, 18, edge - 20]];
-    for (const [text, left, base] of marks) {
-      pen.fillStyle = "#00000088";
-      pen.fillRect(left - 7, base - 26, pen.measureText(text).width + 14, 34);
-      pen.fillStyle = "white";
-      pen.fillText(text, left, base);
-    }
+    const small = new OffscreenCanvas(width, height), canvas = slice.querySelector("canvas"), pen = canvas.getContext("2d");
+    small.getContext("2d").putImageData(pixels, 0, 0);
+    pen.imageSmoothingEnabled = false;  // enlarged here, since a printer would blur the voxels
+    pen.drawImage(small, 0, 0, canvas.width, canvas.height);
+    drawMarks(slice.querySelector("svg"), cut, plane, panel !== "uncertainty");
+    slice.querySelector(".coordinate").textContent = `${"xyz"[plane.through]} = ${millimetres(cut.at[plane.through])}`;
   }
 
-  function readOut() {
-    const row = rows[sample(at)];
-    byId("position").textContent = `At ${[0, 1, 2].map(millimetres).join(", ")} mm`;
-    if (row < 0) return byId("readout").replaceChildren(element("p", { className: "muted" }, "Outside the seed"));
-    const shares = labels.map((label, k) => ({ ...label, percent: probabilities[row * labels.length + k] }))
-      .filter((share) => share.percent).sort((a, b) => b.percent - a.percent).slice(0, MOST_SHARES);
+  function readOut(cut) {
+    const row = rowAt(cut.at), written = (at) => `${at.map(millimetres).join(", ")} mm`;
+    const place = cut.name ? `${cut.name} at ${written(cut.at)}`
+      : row < 0 ? `At ${written(cut.at)}` : `Voxel at ${written(centreOf(row))}`;
+    const position = element("span", { className: "position" }, place);
+    if (row < 0) return [position, element("span", { className: "label" }, "Outside the seed")];
     const doubt = uncertainty[row] ? `${uncertainty[row]}%` : "less than 1%";
-    byId("readout").replaceChildren(
-      element("p", {}, element("b", {}, labels[slots[row] - 1]?.name ?? "No structure"),
-        data.calibrated ? `, with a ${doubt} chance of being wrong` : ". These shares are not calibrated probabilities."),
-      ...shares.map(({ name, color, percent }) => element("div", { className: "share" }, element("span", {}, name),
-        element("i", { style: `width: ${percent}%; background: ${color}` }), element("span", {}, `${percent}%`))));
+    const label = element("span", { className: "label" }, element("b", {}, labels[slots[row] - 1]?.name ?? "No structure"),
+      data.calibrated ? `, with a ${doubt} chance of being wrong` : " (shares are not calibrated)");
+    const shares = values.map((value, k) => ({
+      name: byId("structure").options[k].text,
+      colour: labels.find((label) => label.value === value).colour,
+      percent: probabilities[row * values.length + k],
+    })).filter(({ percent }) => percent).sort((a, b) => b.percent - a.percent).slice(0, MOST_SHARES);
+    return [position, label, ...shares.map(({ name, colour, percent }) => element("small", {}, swatch(colour), `${name} ${percent}%`))];
+  }
+
+  function drawCut(cut) {
+    for (const slice of all(".slice", cut.node)) drawSlice(slice, cut);
+    cut.node.querySelector(".readout").replaceChildren(...readOut(cut));
   }
 
   function draw() {
-    at = at.map((index) => Math.min(Math.max(index, 0), size - 1));
-    for (const button of all("[data-layer]")) button.setAttribute("aria-pressed", button.dataset.layer === layer);
-    byId("structure").hidden = layer !== "probability";
-    byId("scale").hidden = layer === "labels";
-    byId("ramp").style.background = ramps[layer] ? `linear-gradient(to right, ${ramps[layer]})` : "";
-    canvases.forEach((canvas, n) => drawSlice(canvas, PLANES[n]));
-    readOut();
+    for (const button of all("[data-panel]")) button.ariaPressed = button.dataset.panel === panel;
+    byId("structure").hidden = panel !== "probability";
+    byId("scale").hidden = panel === "labels";
+    if (scales[panel]) {
+      byId("caption").textContent = `${scales[panel].caption}:`;
+      byId("ramp").style.background = `linear-gradient(to right, ${scales[panel].colours})`;
+    }
+    cuts.forEach(drawCut);
   }
 
-  function goTo(structure) {
-    byId("structure").selectedIndex = structure;
-    at = [...labels[structure].centre];
+  // Inside a seed, the cursor goes to the centre of the voxel, so that the position shown is the voxel's.
+  function moveTo(cut, at) {
+    const row = rowAt(clamp(at));
+    Object.assign(cut, { at: row < 0 ? clamp(at) : centreOf(row), name: "" });
+    drawCut(cut);
+  }
+
+  // On to the next voxel along an axis; outside the seeds, by as much as a voxel.
+  function stepAlong(cut, axis, sign) {
+    const from = rowAt(cut.at), at = [...cut.at];
+    for (let moved = step; moved < step * shape[axis]; moved += step) {
+      at[axis] += sign * step;
+      if (rowAt(clamp(at)) !== from || (from < 0 && moved >= pitch - 1e-6)) break;
+    }
+    moveTo(cut, at);
+  }
+
+  // A structure's name leads to its centroid exactly, and a point's name to the point.
+  function goTo({ at, owner, value, name }) {
+    const cut = cuts.find((cut) => cut.owner === owner) ?? cuts[0];
+    if (value) byId("structure").selectedIndex = values.indexOf(value);
+    Object.assign(cut, { at, owner, name: value ? `Centroid of ${name}` : `Point ${name}` });
     draw();
+    return cut;
   }
 
-  canvases.forEach((canvas, n) => {
-    const [through, across, up] = PLANES[n];
-    canvas.onpointerdown = canvas.onpointermove = (event) => {
-      if (event.buttons !== 1) return;
-      at[across] = Math.floor(size * event.offsetX / canvas.clientWidth);
-      at[up] = size - 1 - Math.floor(size * event.offsetY / canvas.clientHeight);
-      draw();
-    };
-    canvas.onwheel = canvas.onkeydown = (event) => {
-      const move = event.key ? { ArrowUp: 1, ArrowRight: 1, ArrowDown: -1, ArrowLeft: -1 }[event.key] : -Math.sign(event.deltaY);
-      if (!move || document.activeElement !== canvas) return;  // otherwise the page scrolls, as usual
+  for (const cut of cuts) for (const slice of all(".slice", cut.node)) {
+    const { through, across, up } = data.planes[slice.dataset.plane];
+    let depth;  // held during a drag, or the voxel centres of a tilted grid would carry the slice away
+    function point(event) {
+      const box = slice.getBoundingClientRect(), at = [];
+      at[through] = depth;
+      at[across] = lowEdge(across) + step * shape[across] * (event.clientX - box.left) / box.width;
+      at[up] = lowEdge(up) + step * shape[up] * (box.bottom - event.clientY) / box.height;
+      moveTo(cut, at);
+    }
+    slice.onpointerdown = () => { depth = cut.at[through]; };
+    slice.onclick = point;
+    // A finger that moves scrolls the page.
+    slice.onpointermove = (event) => event.buttons === 1 && event.pointerType !== "touch" && depth !== undefined && point(event);
+    const moves = { ArrowLeft: [across, -1], ArrowRight: [across, 1], ArrowDown: [up, -1], ArrowUp: [up, 1], PageDown: [through, -1], PageUp: [through, 1] };
+    slice.onwheel = slice.onkeydown = (event) => {
+      const move = event.key ? moves[event.key] : event.deltaY && [through, -Math.sign(event.deltaY)];
+      if (!move || event.altKey || event.ctrlKey || document.activeElement !== slice) return;  // the browser's own
       event.preventDefault();
-      at[through] += move;
-      draw();
+      stepAlong(cut, ...move);
     };
-  });
-  for (const button of all("[data-layer]")) button.onclick = () => { layer = button.dataset.layer; draw(); };
-  for (const button of all("[data-structure]")) button.onclick = () => goTo(Number(button.dataset.structure));
-  byId("structure").onchange = (event) => goTo(event.target.selectedIndex);
+  }
+  const places = all("[data-go]").map((button) => ({ button, ...JSON.parse(button.dataset.go) }));
+  for (const place of places) place.button.onclick = () => goTo(place).node.scrollIntoView({ block: "nearest" });
+  for (const button of all("[data-panel]")) button.onclick = () => { panel = button.dataset.panel; draw(); };
+  byId("structure").onchange = (event) => places.filter(({ value }) => value === values[event.target.selectedIndex]).forEach(goTo);
   byId("opacity").oninput = draw;
   draw();
 }
