@@ -147,6 +147,7 @@ class Output:
             if is_unchanged(real / name, mark)
         ]
         present = sorted({*ours, *(name for name in names if os.path.lexists(real / name))})
+        present.sort(key=lambda name: "_dseg.nii" not in name)  # messages name a result by its labels
         inputs = {os.path.realpath(path) for path in self.inputs if isinstance(path, str | os.PathLike)}
         for name in present:
             if os.path.exists(real / name) and not os.path.isfile(real / name):
