@@ -6,6 +6,7 @@ import os
 import re
 from pathlib import Path
 
+from neuroparc.data.targets import listing
 from neuroparc.data.zones import LATERALITIES, ZoneRow, ZoneTable
 from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath
@@ -30,9 +31,11 @@ def read_zones(source: AnyPath) -> ZoneTable:
     spellings: dict[str, str] = {}  # "Motor" and "motor" are one zone
     rows = tuple(_row(record, spellings, "ipsilateral" if shipped else "both") for record in records)
     meetings = {record.optional("meeting") for record in records} - {""}
-    if meetings and (len(meetings) > 1 or len({row.zone for row in rows} - {""}) != 2):
+    zones = {row.zone for row in rows} - {""}
+    if meetings and (len(meetings) > 1 or len(zones) != 2):
         raise InputError(
-            f"{source}: its meeting column names the one structure where two zones meet. "
+            f"{source}: its meeting column names the one structure where two zones meet, but it has "
+            f"{listing(sorted(meetings))} for the zones {listing(sorted(zones))}. "
             "Keep exactly two zones and one such name, or remove the column."
         )
     return ZoneTable(name if shipped else Path(source).name, rows, shipped, "".join(meetings))
