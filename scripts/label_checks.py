@@ -45,7 +45,9 @@ def report_flags(data: Path) -> None:
         if cohort == "clinical":  # elsewhere the names give the side, and the wrong one is refused
             flagged["wrong side", cohort].append(label(scan, zones=zones, side=OTHER_SIDE[side]).quality.flagged)
             values = scan.values * np.where(members_by_name(scan.targets, ["motor"])[:, 0], 0.01, 1)
-            flagged["99% of motor gone", cohort].append(label(replace(scan, values=values), zones=zones).quality.flagged)
+            flagged["99% of motor gone", cohort].append(
+                label(replace(scan, values=values), zones=zones).quality.flagged
+            )
     for (fault, cohort), found in sorted(flagged.items()):
         print(f"{fault}, {cohort}: {sum(found)} of {len(found)} flagged")
     for name, values in measures.items():

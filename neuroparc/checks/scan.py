@@ -17,7 +17,7 @@ DOMINANCE = 2  # a seed sends at least this many times more streamlines to its o
 _CEREBELLAR = re.compile("cerebell|dentate", re.IGNORECASE)
 _LEAST_GAP_MM = 15  # between the centres of a pair; the thalami's are about 24 mm apart, and one's halves 9 mm
 _MOST_TURN_DEGREES = 35  # of the line through a pair, from the x axis
-_MOST_WAIST = 0.6  # the cross-section between a pair, over that at their centres; a midline structure has 1 or more
+_MOST_WAIST = 0.8  # the cross-section between a pair, over that at their centres; a midline structure has 1 or more
 _LEAST_MIRRORED = 0.6  # the part of the smaller of a pair that the other's mirror image covers
 
 

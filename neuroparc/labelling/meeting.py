@@ -1,6 +1,7 @@
 """One compact structure where the connections to two groups of targets meet, such as the Vim."""
 
 import heapq
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -37,7 +38,10 @@ def check_meeting(names: Sequence[str], totals: np.ndarray) -> tuple[str, ...]:
 
 def _grow(seed: Seed, score: np.ndarray, size: float) -> np.ndarray:
     """Start at the highest score, and keep adding the best voxel that shares a face with the piece."""
-    edges = seed_graph(seed).edges
+    neighbours = defaultdict(list)
+    for a, b in seed_graph(seed).edges.tolist():
+        neighbours[a].append(b)
+        neighbours[b].append(a)
     inside, filled = np.zeros(len(seed), bool), 0.0
     border = [(-score.max(), int(score.argmax()))]
     while border:
@@ -47,6 +51,6 @@ def _grow(seed: Seed, score: np.ndarray, size: float) -> np.ndarray:
         if score[voxel] == 0 or (filled and filled + seed.sizes[voxel] / 2 > size):
             break
         inside[voxel], filled = True, filled + seed.sizes[voxel]
-        for neighbour in edges[(edges == voxel)[:, ::-1]]:
-            heapq.heappush(border, (-score[neighbour], int(neighbour)))
+        for neighbour in neighbours[voxel]:
+            heapq.heappush(border, (-score[neighbour], neighbour))
     return inside

@@ -6,6 +6,7 @@ from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Profiles
 from neuroparc.labelling.winner import divide
 from neuroparc.numerics.graph import seed_graph
+from neuroparc.numerics.lattice import spaced_sample
 
 # Roughly how far forward each zone's cortex lies, in mm. The temporal lobe connects along the whole thalamus.
 _FORWARD_MM = {
@@ -20,7 +21,7 @@ _FORWARD_MM = {
 _LATERAL_ZONES, _MEDIAL_ZONES = ("motor", "sensorimotor", "sensory"), ("prefrontal",)
 _THALAMUS_MM3 = (3000, 15000)  # a smaller part of one need not show the order, and a larger seed is something else
 _FEWEST_TARGETS = 4
-_FEWEST_EDGES = 200
+_FEWEST_EDGES, _MOST_EDGES = 200, 5000
 _MANY_STREAMLINES = 10  # in a typical voxel; with fewer, some voxels have none by chance
 _CLEAR_SLANT = 0.3  # a thalamus's correlation of x with y is about 0.5: its back lies further from the midline
 
@@ -96,11 +97,12 @@ def _coherence(profiles: Profiles, connected: np.ndarray) -> float:
     edges = edges[connected[edges].all(axis=1)]
     if len(edges) < _FEWEST_EDGES or len(profiles.targets) < _FEWEST_TARGETS or profiles.targets.sites is not None:
         return np.nan
-    rows = profiles.values if profiles.signed else np.sqrt(profiles.values)
-    rows = divide(rows, np.linalg.norm(rows, axis=1, keepdims=True))
-    rows -= rows[connected].mean(axis=0)
-    spread = np.square(rows[connected]).sum(axis=1).mean()
-    return np.einsum("ij,ij->i", *rows[edges.T]).mean() / spread if spread > 1e-6 else np.nan
+    pairs = profiles.values[edges[spaced_sample(len(edges), _MOST_EDGES)]]  # (n_edges, 2, n_targets)
+    pairs = pairs if profiles.signed else np.sqrt(pairs)
+    pairs = divide(pairs, np.linalg.norm(pairs, axis=2, keepdims=True))
+    pairs -= pairs.mean(axis=(0, 1))
+    spread = np.square(pairs).sum(axis=2).mean()
+    return pairs.prod(axis=1).sum(axis=1).mean() / spread if spread > 1e-6 else np.nan
 
 
 def _layout(profiles: Profiles, zones: np.ndarray, side: str | None) -> dict[str, float]:

@@ -36,6 +36,10 @@ def test_both_thalami_are_refused_in_any_space(where, side):
         check_scan(scan_of(seed_of(LEFT, RIGHT, **where)), side)
 
 
+def test_thalami_that_touch_over_a_wide_face_are_still_a_pair():
+    assert holds_both_sides(seed_of(*(((x, -18, 6), (12, 16, 8)) for x in (-8, 8)), size=1))
+
+
 def test_a_pair_is_found_when_one_has_shrunk_and_allowed_only_on_request():
     scan = scan_of(seed_of(LEFT, (RIGHT[0], (8, 12, 6))))
     assert holds_both_sides(scan.seed) and check_scan(scan, bilateral=True) == ()
