@@ -21,7 +21,7 @@ REPEATS = 5
 _IMPORT = """
 import time, neuroparc.data.targets, neuroparc.numerics.graph
 start = time.perf_counter()
-import neuroparc.quality
+import neuroparc.checks.verdict
 print(time.perf_counter() - start)
 """
 

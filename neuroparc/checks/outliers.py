@@ -22,7 +22,11 @@ _FEWEST_FOR_SPREAD = 5  # people
 _LEAST_AGREEMENT = 0.5  # of the other people's, under which labels cannot be of the same structures
 _MIRROR_GAIN = 0.05  # in agreement, on mirroring labels, that chance does not bring
 _MOST_UNIQUE = 0.1  # of the labelled voxels, the share that may have a label which nobody else has
+_SMALL_STRUCTURE = 0.1  # of the seed; labels that cover less need not overlap between sound people
+_MOST_DISTANCE = 0.8  # in seed radii, about 10 mm in a thalamus, from where the others have such a structure
 _SMALL_LABEL = 0.02  # of the labelled voxels; a smaller structure's place varies too much to judge
+_ELSEWHERE = "They do not lie where the other subjects' do. Check that they are this subject's, and not mirrored."
+_FIX = "Check that they are whole, not mirrored, and numbered like the others."
 
 
 class Sketched(NamedTuple):
@@ -115,6 +119,8 @@ def label_faults(scans: Sequence[Scan], people: Sequence[str], values: np.ndarra
     """The labelled scans whose labels are numbered otherwise than the other people's, or lie elsewhere."""
     variants, shares = (np.array(part) for part in zip(*(_coarse(scan, values) for scan in scans), strict=True))
     maps = variants[:, 0]
+    if np.median(shares[:, values > 0].sum(axis=1)) < _SMALL_STRUCTURE:
+        return _small_label_faults(scans, people, values, shares)
 
     def judge(kept: list[int]) -> dict[int, Fault]:
         total, holders, found = maps[kept].sum(axis=0), (shares[kept] > 0).sum(axis=0), {}
@@ -124,19 +130,39 @@ def label_faults(scans: Sequence[Scan], people: Sequence[str], values: np.ndarra
             others, unique = total - maps[own].sum(axis=0), holders == (shares[own] > 0).sum(axis=0)
             for i in own:
                 agreement, *mirrored = unit(others.reshape(-1, 1))[:, 0] @ unit(variants[i].reshape(4, -1).T)
-                reason = _numbering(maps[i], shares[i], others, unique, values)
+                reason = _unique_values(shares[i], unique, values) or _numbering(maps[i], shares[i], others, values)
                 if n_others > 1 and max(mirrored) > max(agreement + _MIRROR_GAIN, _LEAST_AGREEMENT):
                     reason = "They fit the other subjects' labels better when mirrored. Check their orientation."
                 found[i] = float(agreement), reason
         usual = float(np.median([agreement for agreement, _ in found.values()]))
-        elsewhere = (
-            "They do not lie where the other subjects' do. Check that they are this subject's, and not mirrored."
-        )
         return {
-            i: Fault(reason or elsewhere, True, agreement)
+            i: Fault(reason or _ELSEWHERE, True, agreement)
             for i, (agreement, reason) in found.items()
             if reason or agreement < _LEAST_AGREEMENT * usual
         }
+
+    return set_aside(people, judge)
+
+
+def _small_label_faults(
+    scans: Sequence[Scan], people: Sequence[str], values: np.ndarray, shares: np.ndarray
+) -> dict[int, Fault]:
+    """The same for a structure as small as the Vim, which is judged by its voxels' distance from the usual centre."""
+    places = []
+    for scan in scans:
+        centred = scan.profiles.seed.xyz - scan.profiles.seed.xyz.mean(axis=0)
+        places.append(centred[np.asarray(scan.labels) > 0] / np.sqrt(centred.var(axis=0).sum()))
+
+    def judge(kept: list[int]) -> dict[int, Fault]:
+        centre = np.median([places[i].mean(axis=0) for i in kept], axis=0)
+        distances = {i: float(np.linalg.norm(places[i] - centre, axis=1).mean()) for i in kept}
+        limit = max(_MOST_DISTANCE, 2 * float(np.median(list(distances.values()))))
+        faults = {i: Fault(_ELSEWHERE, True, -distance) for i, distance in distances.items() if distance > limit}
+        holders = (shares[kept] > 0).sum(axis=0)
+        for i in kept:
+            if reason := _unique_values(shares[i], holders == 1, values):
+                faults[i] = Fault(reason, True, -np.inf)
+        return faults
 
     return set_aside(people, judge)
 
@@ -149,14 +175,15 @@ def _coarse(scan: Scan, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.array([windows @ maps for maps in (centred, *mirrored)], np.float32), member.mean(axis=0)
 
 
-def _numbering(
-    maps: np.ndarray, shares: np.ndarray, others: np.ndarray, unique: np.ndarray, values: np.ndarray
-) -> str | None:
-    fix = "Check that they are whole, not mirrored, and numbered like the others."
+def _unique_values(shares: np.ndarray, unique: np.ndarray, values: np.ndarray) -> str | None:
     if shares[unique].sum() > _MOST_UNIQUE * shares[values > 0].sum():
         held = listing(values[unique & (shares > 0)])
-        return f"{shares[unique].sum():.0%} of the seed has the value {held}, which no other subject has. {fix}"
+        return f"{shares[unique].sum():.0%} of the seed has the value {held}, which no other subject has. {_FIX}"
+    return None
+
+
+def _numbering(maps: np.ndarray, shares: np.ndarray, others: np.ndarray, values: np.ndarray) -> str | None:
     if wrong := misplaced(maps, others, (values > 0) & (shares > _SMALL_LABEL * shares[values > 0].sum())):
         places = listing(f"{values[k]} lies where the others have {values[other]}" for k, other in wrong.items())
-        return f"Label {places}. {fix}"
+        return f"Label {places}. {_FIX}"
     return None

@@ -163,3 +163,13 @@ def test_inspect_says_what_train_would(cohort, tmp_path):
     ]
     (tmp_path / "cohort.tsv").write_text("\n".join(["subject\tseed\tlq\tlabels", *rows]))
     assert neuroparc.inspect(tmp_path / "cohort.tsv").warnings == ["c has the same scans as a, and is left out."]
+
+
+@pytest.mark.parametrize(("forward_mm", "left_out"), [(6, False), (14, True)])
+def test_a_small_structure_is_judged_by_distance_and_not_by_overlap(five, forward_mm, left_out):
+    def with_nucleus(subject, y):
+        xyz = subject.low.profiles.seed.xyz
+        return with_labels(subject, 1 * (np.linalg.norm(xyz - xyz.mean(axis=0) - [0, y, 0], axis=1) < 3))
+
+    cohort = vetted([with_nucleus(five[0], forward_mm - 5), *(with_nucleus(subject, -5) for subject in five[1:])])
+    assert (cohort.subjects[0].low.labels is None) == bool(cohort.findings) == left_out
