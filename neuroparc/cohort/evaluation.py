@@ -89,7 +89,7 @@ class Evaluation:
         with guard_evaluation(folder, side, overwrite=overwrite).writing() as staged:
             for name in _TABLES:
                 write_table(staged / f"{name}.tsv", getattr(self, name))
-            page = evaluation_html(self.summary, self.scores, self.reliability)
+            page = evaluation_html(self.summary, self.scores, self.reliability, self.structures)
             (staged / "report.html").write_text(page, encoding="utf-8")
         return Path(folder)
 

@@ -137,8 +137,11 @@ def read_row(row: Row, **options: Any) -> Subject:
         if (labels := row.inputs(quality).labels) is not None and (sidecar := beside(labels, ".json")):
             with suppress(InputError, LookupError, TypeError):  # another program's sidecar
                 verdict, own = read_json(sidecar)["Quality"], scan.profiles
-                flags = own.flags + tuple(f"Its labels: {reason}" for reason in verdict["Reasons"])
-                caveats = own.caveats + tuple(f"The training labels: {text}" for text in verdict.get("Caveats", ()))
+                flags = own.flags + tuple(
+                    f"Its labels: {reason}" for reason in verdict["Reasons"] if reason not in own.flags
+                )
+                added = (text for text in verdict.get("Caveats", ()) if text not in own.caveats)
+                caveats = own.caveats + tuple(f"The training labels: {text}" for text in added)
                 scan = replace(scan, profiles=replace(own, flags=flags, caveats=caveats))
                 subject = replace(subject, high=scan) if quality == "high" else replace(subject, low=scan)
     return subject

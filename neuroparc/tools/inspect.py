@@ -23,7 +23,7 @@ from neuroparc.io.maps import read_seed
 from neuroparc.io.model import Model, load_model
 from neuroparc.io.profiles import probtrackx_files, read_profiles
 from neuroparc.io.reading import Reading
-from neuroparc.io.result import SIDECAR, find_results, load_result
+from neuroparc.io.result import SIDECAR, load_result, results_under
 from neuroparc.io.survey import grid_text, survey
 from neuroparc.io.tables import read_label_names, read_table, read_targets
 from neuroparc.tools.inspect_cohort import inspect_cohort, inspect_scan
@@ -106,9 +106,11 @@ def inspect(
 
 def _kind(source: AnyPath) -> str:
     path = Path(source)
+    if results_under(path):
+        return "result"
     with parsing(path, "a readable file"):
         if path.is_dir():
-            return "result" if _sidecars(path) else "profiles"
+            return "profiles"
         refuse_foreign(path)
         with path.open("rb") as stream:
             if path.suffix == ".npz" or stream.read(len(_ZIP)) == _ZIP:
@@ -126,14 +128,8 @@ def _table_kind(path: Path) -> str:
     return "cohort table"
 
 
-def _sidecars(folder: Path) -> list[Path]:
-    """Of the results in a folder, or in the subjects' folders of a batch."""
-    folders = [folder, *sorted(folder.glob("sub-*/")), *sorted(folder.glob("sub-*/*/"))]
-    return [sidecar for place in folders for sidecar in find_results(place)]
-
-
 def _results(path: Path, report: Inspection) -> None:
-    sidecars = _sidecars(path) if path.is_dir() else [path]
+    sidecars = results_under(path) or [path]
     report.facts["Results"] = str(len(sidecars))
     for sidecar in sidecars:
         with collecting(report.problems):
