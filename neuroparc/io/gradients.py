@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from neuroparc.data.geometry import Grid
 from neuroparc.errors import InputError
@@ -30,6 +31,7 @@ class DiffusionScan:
     stack: Volume
     bvals: np.ndarray  # (n_volumes,) in s/mm²
     vectors: np.ndarray  # (n_volumes, 3) unit vectors in world axes; zero for b = 0 and for a trace image
+    lengths: np.ndarray  # (n_volumes,) of the vectors as the table has them
     table_axes: np.ndarray  # (3, 3) the world direction of the table's x, y and z, as columns
     table_name: str
 
@@ -61,9 +63,15 @@ class DiffusionScan:
         return np.searchsorted(rising[1:][rising[1:] > _SHELL_GAP * rising[:-1]], bvals, side="right")
 
     def volumes(self) -> Iterator[np.ndarray]:
-        """Each volume as float32, with zero for what is negative or not a number."""
-        for volume in self.stack.volumes():
-            yield np.where(np.isfinite(volume) & (volume > 0), volume, 0).astype(np.float32, copy=False)
+        """Each volume as float32. A voxel that is not a number takes its neighbours' mean; negative values are 0."""
+        for stored in self.stack.volumes():
+            with np.errstate(over="ignore"):
+                volume = stored.astype(np.float32)
+            if not (known := np.isfinite(volume)).all():
+                volume[~known] = 0
+                share = ndimage.uniform_filter(known.astype(np.float32))
+                volume = np.where(known | (share < 0.5), volume, ndimage.uniform_filter(volume) / share.clip(0.5))
+            yield np.maximum(volume, 0)
 
 
 def count_directions(vectors: np.ndarray) -> int:
@@ -168,7 +176,7 @@ def read_diffusion(
     vectors = np.where(directed[:, None], vectors, 0) @ axes.T
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     vectors = np.divide(vectors, lengths, out=np.zeros_like(vectors), where=lengths > 1e-3 * lengths.max())
-    scan = DiffusionScan(stack, bvals, vectors, axes, str(files[-1]))
+    scan = DiffusionScan(stack, bvals, vectors, lengths[:, 0], axes, str(files[-1]))
     used = vectors[scan.weighted]
     if (count := count_directions(used)) < MIN_DIRECTIONS:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Whether a gradient table's axes are flipped or exchanged (after Schilling et al., 2019).
+"""Whether a gradient table's axes are flipped or exchanged.
 
 Along a true fibre direction the tensors change little. With wrong axes the directions point across bundles instead.
 """
@@ -10,7 +10,7 @@ from itertools import permutations
 import numpy as np
 
 from neuroparc.connectivity.diffusion.fibres import single_fibres
-from neuroparc.connectivity.diffusion.signal import VOXEL_MM, Signal
+from neuroparc.connectivity.diffusion.signal import Signal
 
 _DISTANCES_MM = (8.0, 12.0)
 _SHARE = 0.25  # of the white matter, the most anisotropic
@@ -37,28 +37,25 @@ def _corrections() -> dict[str, np.ndarray]:
 CORRECTIONS = _corrections()
 
 
-def coherence(signal: Signal, tensors: np.ndarray, table_axes: np.ndarray) -> dict[str, np.ndarray]:
-    """For each correction, how well each of a sample of voxels agrees with those that its direction points at."""
+def continuity(signal: Signal, tensors: np.ndarray, table_axes: np.ndarray) -> dict[str, float]:
+    """For each correction, how well strongly oriented voxels agree with the white matter that they point at.
+
+    It is the total anisotropy there along their own direction, over the share of that anisotropy which lies otherwise.
+    """
     inside = np.isin(signal.tissue, ["white", "stem", "deep"])
     chosen, directions = single_fibres(tensors[inside], int(_SHARE * inside.sum()), _MOST_VOXELS)
     ijk = np.argwhere(signal.mask)[inside][chosen]
     rows = np.zeros(signal.mask.shape, int)
     rows[signal.mask] = np.arange(1, len(tensors) + 1) * inside
-    flat = np.vstack([np.zeros(9), tensors.reshape(-1, 9)]).astype(np.float32)
-    own = (directions[:, :, None] * directions[:, None]).reshape(-1, 9).astype(np.float32)
+    flat = np.vstack([np.zeros(9), tensors.reshape(-1, 9)])
+    own = (directions[:, :, None] * directions[:, None]).reshape(-1, 9)
     axes = signal.rotation @ table_axes
-    distances = np.concatenate([_DISTANCES_MM, np.negative(_DISTANCES_MM)])[:, None, None] / VOXEL_MM
+    distances = np.concatenate([_DISTANCES_MM, np.negative(_DISTANCES_MM)])[:, None, None] / signal.voxel_mm
     scores = {}
     for name, correction in CORRECTIONS.items():
         # A correction turns all tensors alike, so it changes where a voxel points, but not how two tensors agree.
-        ahead = np.rint(ijk + distances * (directions @ (axes @ correction @ np.linalg.inv(axes)).T)).astype(int)
-        scores[name] = np.einsum("dnk,nk->n", flat[rows[ahead[..., 0], ahead[..., 1], ahead[..., 2]]], own)
+        ijk_ahead = np.rint(ijk + distances * (directions @ (axes @ correction @ np.linalg.inv(axes)).T)).astype(int)
+        ahead = flat[rows[tuple(np.moveaxis(ijk_ahead, -1, 0))]]
+        along, most = np.einsum("dnk,nk->", ahead, own), np.sqrt(np.einsum("dnk,dnk->dn", ahead, ahead) * 2 / 3).sum()
+        scores[name] = max(along, 1e-3 * most) / (1.001 - along / most) if most else 1.0
     return scores
-
-
-def best_correction(signal: Signal, tensors: np.ndarray, table_axes: np.ndarray) -> tuple[str, float]:
-    """The correction under which fibres continue each other best, and its gain in standard errors over none."""
-    scores = coherence(signal, tensors, table_axes)
-    best = max(filter(None, scores), key=lambda name: scores[name].mean())
-    gain = scores[best] - scores[""]
-    return best, float(gain.mean() / (gain.std() + 1e-12) * np.sqrt(len(gain)))

@@ -14,13 +14,12 @@ import numpy as np
 from neuroparc.connectivity.diffusion.compiled import compiled, in_parallel, pieces
 from neuroparc.connectivity.diffusion.fibres import N_AXES, half_sphere, harmonics
 
-STEP_MM = 1.0
-MAX_ANGLE = 22.0  # degrees between two steps
+STEP_MM = 2.0
+MAX_ANGLE = 32.0  # degrees between two steps
 MAX_LENGTH_MM = 130.0
 CUTOFF = 0.1  # amplitudes below this count as none; a single-fibre voxel's distribution integrates to 1
-POWER = 1.0
-CORTEX_MM = 1000.0
 _LEVELS = 255
+_MAX_TRIES = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +60,6 @@ class Tracker:
         def tabulate(piece: slice) -> None:
             amplitudes = field.coefficients[piece] @ basis
             amplitudes *= amplitudes >= CUTOFF
-            if POWER != 1:
-                amplitudes **= POWER
             amplitudes = np.minimum(np.ceil(amplitudes * np.float32(_LEVELS / 2)), _LEVELS)
             self._amplitudes[1:][piece], self._sums[1:][piece] = amplitudes, amplitudes @ folded
 
@@ -71,10 +68,13 @@ class Tracker:
     def count(self, centres: np.ndarray, size: float, streamlines: int, rules: Rules, n_targets: int) -> np.ndarray:
         """(n, n_targets) streamlines that reach each target from cubes of `size` mm at (n, 3) fine-grid positions."""
         field, counts = self._field, np.zeros((len(centres), n_targets), np.int64)
+        low, high = (centres.min(axis=0) - size) // field.voxel_mm, (centres.max(axis=0) + size) // field.voxel_mm + 2
+        ceiling = float(self._sums[field.rows[tuple(map(slice, low.astype(int), high.astype(int)))]].max())
+        centres = np.ascontiguousarray(centres)
 
         def run(piece: slice) -> None:
             _track(
-                *(centres[piece], piece.start, float(size), streamlines),
+                *(centres[piece], piece.start, float(size), streamlines, ceiling),
                 *(field.rows, float(field.voxel_mm), self._amplitudes, self._sums),
                 *(self._directions * STEP_MM, self._cones, self._cone_axes, round(MAX_LENGTH_MM / STEP_MM)),
                 *(field.labels, rules.target, rules.group, rules.allowance, counts[piece]),
@@ -100,6 +100,7 @@ def _track(
     first: int,
     size: float,
     streamlines: int,
+    ceiling: float,
     rows: np.ndarray,
     voxel_mm: float,
     amplitudes: np.ndarray,
@@ -116,7 +117,7 @@ def _track(
 ) -> None:
     """Add to `counts`. Each seed voxel has its own random numbers. The labels' margin keeps streamlines in the grids."""
     cumulative = np.empty(8)
-    scale = 1 / voxel_mm
+    scale, n_axes = 1 / voxel_mm, sums.shape[1]
     for voxel in range(len(centres)):
         state = np.uint64(first + voxel) << np.uint64(40)
         for _ in range(streamlines):
@@ -128,19 +129,19 @@ def _track(
             while step < max_steps and life > 0:
                 if step == 0:
                     state, u, v = _random(state)
-                    direction = int(u * 2 * N_AXES)
+                    direction = int(u * 2 * n_axes)
                 i, j, k = int(x * scale), int(y * scale), int(z * scale)
                 fx, fy, fz = x * scale - i, y * scale - j, z * scale - k
-                axis = direction - N_AXES if direction >= N_AXES else direction
+                axis = direction - n_axes if direction >= n_axes else direction
                 total = 0.0
                 for corner in range(8):
                     a, b, c = corner >> 2, corner >> 1 & 1, corner & 1
                     weight = (fx if a else 1 - fx) * (fy if b else 1 - fy) * (fz if c else 1 - fz)
                     total += weight * sums[rows[i + a, j + b, k + c], axis]
                     cumulative[corner] = total
-                if step == 0 and total <= v * 1500:
+                if step == 0 and total <= v * ceiling:  # the first direction is drawn by rejection
                     tries += 1
-                    if tries < 200:
+                    if tries < _MAX_TRIES:
                         continue
                     break
                 if total <= 0:

@@ -11,8 +11,8 @@ from neuroparc.connectivity.diffusion.compiled import compiled, in_parallel, pie
 N_AXES = 181
 _THRESHOLD = 0.1  # of a distribution's mean; amplitudes below it are pushed to zero
 _MAX_ITERATIONS = 50
-_RIDGE = 2e-4
-_LAMBDA = 1.0
+_RIDGE = 2e-4  # as in MRtrix3
+_LAMBDA = 2.0  # the penalty's weight, in the units of DIPY's `lambda_`
 
 
 def half_sphere(count: int = N_AXES) -> np.ndarray:

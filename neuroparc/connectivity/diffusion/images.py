@@ -22,11 +22,12 @@ class Summary:
     b0: np.ndarray  # the mean b = 0 image
     mean: np.ndarray  # the mean diffusion-weighted image
     spread: np.ndarray  # the standard deviation over directions, which is high in white matter
+    brightness: np.ndarray  # (n_volumes,) each volume's root mean square
 
 
 def apply(affine: np.ndarray, points: np.ndarray) -> np.ndarray:
     """A (4, 4) affine applied to (n, 3) points."""
-    return points @ affine[:3, :3].T + affine[:3, 3]
+    return (affine[:3, :3] @ points.T).T + affine[:3, 3]
 
 
 def blur(image: np.ndarray, spacing: np.ndarray, resolution: float) -> np.ndarray:
@@ -53,19 +54,28 @@ def summarise(scan: DiffusionScan) -> Summary:
     sizes = np.bincount(scan.shells)
     shell = len(sizes) - 1 - sizes[::-1].argmax()  # the one with most volumes
     total, scale = np.zeros_like(b0), 0.0
+    brightness = np.empty(len(scan.bvals))
     for number, volume in enumerate(scan.volumes()):
         scale = scale or float(volume.max())  # any unit of intensity must survive being squared
         volume /= scale or 1
+        square = np.square(volume)
+        brightness[number] = np.sqrt(square.mean(dtype=float))
         if scan.unweighted[number]:
             b0 += volume
         elif shell_of[number] == shell:
             total += volume
-            squares += volume**2
+            squares += square
     b0, mean = b0 / np.float32(scan.unweighted.sum()), total / np.float32(sizes[shell])
     if not b0.any() or not mean.any():
         raise InputError(f"{scan.name}: its b = 0 or its diffusion-weighted images are empty. Convert the scan again.")
     spread = np.sqrt(np.maximum(squares / np.float32(sizes[shell]) - mean**2, 0))
-    return Summary(scan.grid, b0, mean, spread)
+    return Summary(scan.grid, b0 * np.float32(scale), mean, spread, brightness)
+
+
+def measured(summary: Summary, xyz: np.ndarray) -> np.ndarray:
+    """(n,) whether the scan has signal at these world positions."""
+    ijk = apply(np.linalg.inv(summary.grid.affine), xyz)
+    return in_view(summary.grid.shape, ijk) & (sample(summary.mean, ijk) > 0)
 
 
 def smooth_level(image: np.ndarray, weights: np.ndarray, spacing: np.ndarray) -> np.ndarray:

@@ -18,9 +18,11 @@ from neuroparc.io.freesurfer import Region, Segmentation, regions
 from neuroparc.io.limits import require_within
 
 SIDES: tuple[Side, Side] = ("left", "right")
-# How far a streamline may run in each tissue, all told.
-_REACH_MM = {"outside": 3.0, "fluid": 1000.0, "cortex": 1000.0, "cerebellum": 1.0}
+# A streamline ends when it has run this far in one of these tissues. The segmentation's margin is wider.
+_REACH_MM = {"outside": 4.0, "fluid": 2.0, "cerebellum": 2.0}
 _MIN_SEED_VOXELS = 8
+_SULCI = (46, 69, 70)  # Destrieux's central and two precentral sulci
+_GYRI = (29, 28, 12, 15, 16)  # precentral, postcentral, opercular, middle frontal and superior frontal
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +44,8 @@ def cortical_atlas(segmentation: Segmentation) -> str:
 
 def _centre(segmentation: Segmentation, **wanted: str) -> np.ndarray | None:
     """The centroid of the regions that have these values in the table."""
-    return segmentation.centre(
-        [all(getattr(region, column) == value for column, value in wanted.items()) for region in segmentation.regions]
-    )
+    chosen = [wanted.items() <= vars(region).items() for region in segmentation.regions]
+    return segmentation.centre(chosen)
 
 
 def midplane(segmentation: Segmentation) -> tuple[np.ndarray, np.ndarray]:
@@ -77,6 +78,26 @@ def midplane(segmentation: Segmentation) -> tuple[np.ndarray, np.ndarray]:
             "segmentation program wrote it; an axis was flipped without its header, or the sides' codes were exchanged."
         )
     return (left + right) / 2, (right - left) / width
+
+
+def counted_labels(segmentation: Segmentation) -> np.ndarray:
+    """The segmentation's labels, with both banks of Destrieux's precentral gyrus added to it.
+
+    Destrieux's gyri are only their crowns, and its central sulcus is half motor and half sensory. Each voxel of the
+    central and precentral sulci joins the precentral gyrus if no other gyrus beside those sulci is nearer.
+    """
+    if cortical_atlas(segmentation) != "destrieux":
+        return segmentation.labels
+    from scipy.spatial import KDTree
+
+    labels = segmentation.labels.copy()
+    for first in (11100, 12100):
+        sulci, gyri = (np.argwhere(np.isin(segmentation.codes - first, numbers)[labels]) for numbers in (_SULCI, _GYRI))
+        if len(sulci) and len(gyri):
+            nearest = labels[tuple(gyri[KDTree(gyri).query(sulci)[1]].T)]
+            joins = segmentation.codes[nearest] == first + _GYRI[0]
+            labels[tuple(sulci[joins].T)] = nearest[joins]
+    return labels
 
 
 def _seed(segmentation: Segmentation, inside: np.ndarray, voxel_size: float) -> Seed | None:
@@ -117,7 +138,7 @@ def _plan(segmentation: Segmentation, side: Side, seed: Seed, in_seed: np.ndarra
 
     def allowance(region: Region) -> float:
         # The way to the other side's cerebellum leads through its half of the midbrain, but not through its cerebrum.
-        if region.side == OTHER_SIDE[side] and region.tissue not in ("stem", "fluid"):
+        if region.side == OTHER_SIDE[side] and region.tissue != "stem":
             return 1.0
         return STEP_MM / _REACH_MM.get(region.tissue, np.inf)
 
@@ -146,7 +167,7 @@ def plans(segmentation: Segmentation, values: Sequence[int], voxel_size: float) 
             f"{segmentation.name}: it has no label {listing(named)}. Choose a seed that it has with --seed-value."
         )
     in_seed = np.isin(wholes, values) | np.isin(segmentation.codes, values)
-    ijk = np.column_stack(np.unravel_index(np.flatnonzero(in_seed[segmentation.labels]), segmentation.labels.shape))
+    ijk = np.column_stack(np.unravel_index(np.flatnonzero(in_seed.take(segmentation.labels)), segmentation.grid.shape))
     labels = segmentation.labels[tuple(ijk.T)]
     on_right = (apply(segmentation.grid.affine, ijk) - middle) @ rightward > 0
     for label in np.flatnonzero(in_seed):

@@ -21,6 +21,7 @@ from neuroparc.io.freesurfer import Segmentation
 _MAPS = {"outside": 0, "fluid": 1, "cortex": 2, "grey": 2, "white": 3, "deep": 4, "stem": 4, "cerebellum": 5}
 _CELL_MM = 4
 _MIN_POINTS = 200
+_SYMMETRIC = 0.25  # left-right differences over all fine detail
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,15 @@ def _motion(shift: np.ndarray, turn: np.ndarray, centre: np.ndarray) -> np.ndarr
     return motion
 
 
+def _turns(widely: bool) -> np.ndarray:
+    """(n, 3) turns to start from: of 30 degrees about each axis, or all those that map a cube onto itself."""
+    if not widely:
+        return np.radians(30) * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+    from scipy.spatial.transform import Rotation
+
+    return Rotation.create_group("O").as_rotvec()
+
+
 def _tissue_maps(segmentation: Segmentation) -> np.ndarray:
     """(n_maps, ...) the share of each tissue in cells of 4 mm."""
     shape = np.array(segmentation.labels.shape) // _CELL_MM
@@ -70,9 +80,10 @@ class Registration:
     """A scan and a segmentation, prepared for trying positions."""
 
     def __init__(self, summary: Summary, segmentation: Segmentation) -> None:
-        # A fine scan is thinned to about 3 mm, which is all that a rigid fit needs.
+        # A fine scan is thinned to about 3 mm, which is all that a rigid fit needs. Empty slices are not in view.
         step = np.maximum(np.floor(3.6 / summary.grid.spacing), 1).astype(int)
-        thinned = tuple(slice((size - 1) % each // 2, None, each) for size, each in zip(summary.grid.shape, step))
+        (box,) = ndimage.find_objects((summary.mean > 0).view(np.uint8))
+        thinned = tuple(slice(part.start, part.stop, each) for part, each in zip(box, step, strict=True))
         b0, mean, spread = (
             blur(image, summary.grid.spacing, 3.0)[thinned] for image in (summary.b0, summary.mean, summary.spread)
         )
@@ -93,6 +104,7 @@ class Registration:
         cells = np.diag([_CELL_MM] * 3 + [1.0])
         cells[:3, 3] = (_CELL_MM - 1) / 2
         cells = segmentation.grid.affine @ cells
+        self._maps, self._cells = maps, cells
         self.centre = apply(cells, np.argwhere(maps[0] < 0.5).mean(axis=0))
 
         def level_at(resolution: float, stride: int) -> _Level:
@@ -111,7 +123,8 @@ class Registration:
         self._coarse, self._fine = in_parallel(lambda args: level_at(*args), [(12.0, 2), (5.0, 1)])
 
     def _improve(self, level: _Level, transform: np.ndarray, steps: int, tolerance_mm: float) -> Fit:
-        brain = 1 - level.tissues[:, 0]
+        brain, last = 1 - level.tissues[:, 0], np.zeros(6)
+        stretch = 1.5  # the scan is never as sharp as its model, so plain steps fall short
         for step in range(steps + 1):
             ijk = apply(self._to_voxels @ transform, level.points)
             seen = in_view(self._shape, ijk)
@@ -137,7 +150,8 @@ class Registration:
             moved = np.linalg.norm(change[:3]) + 60 * np.linalg.norm(change[3:])  # at the surface of the brain
             if moved < tolerance_mm:
                 break
-            change *= min(1.5, 15 / moved)
+            stretch *= 0.6 if change @ normal @ last < 0 else 1
+            last = change = change * min(stretch, 15 / moved)
             transform = transform @ _motion(change[:3], change[3:], self.centre)
         return fit
 
@@ -149,11 +163,48 @@ class Registration:
         """The best position near this one."""
         return self._improve(self._fine, self._improve(self._coarse, transform, 20, 0.3).transform, 20, 0.05)
 
-    def search(self, turns: np.ndarray) -> Fit:
-        """The best position, starting from the headers' and from centre on centre with each of (n, 3) turns."""
-        starts = [np.eye(4), *(_motion(self._head_centre - self.centre, turn, self.centre) for turn in turns)]
-        fits = in_parallel(lambda start: self._improve(self._coarse, start, 15, 0.5), starts)
+    def search(self, *, widely: bool = False) -> Fit:
+        """The best position, from the headers' and from centre on centre with turns of 30 degrees, or of any size."""
+        starts = [_motion(self._head_centre - self.centre, turn, self.centre) for turn in _turns(widely)]
+        fits = in_parallel(lambda start: self._improve(self._coarse, start, 15, 0.5), [np.eye(4), *starts])
         return self.refine(max(fits, key=lambda fit: fit.merit).transform)
 
+    def likeness(self, fit: Fit, middle: np.ndarray, rightward: np.ndarray) -> float | None:
+        """The correlation between the scan's and the segmentation's fine differences between left and right.
 
-NEAR_TURNS = np.radians(30) * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+        All brains share their large features, but not these. So it is positive for a person's own segmentation,
+        negative for its mirror image, and near zero for another's. It is None for a symmetric segmentation.
+        `middle` and `rightward` give the segmentation's midplane roughly.
+        """
+        mirror = np.eye(4)
+        mirror[:3] -= 2 * np.outer(rightward, [*rightward, -rightward @ middle])
+        mirror = np.linalg.inv(fit.transform) @ self._improve(self._fine, fit.transform @ mirror, 10, 0.1).transform
+        shape = self._maps.shape[1:]
+        points = apply(self._cells, np.indices(shape).reshape(3, -1).T)
+        ijk, opposite = (
+            apply(self._to_voxels @ fit.transform, points),
+            apply(np.linalg.inv(self._cells) @ mirror, points),
+        )
+
+        def mirrored(image: np.ndarray) -> np.ndarray:
+            return sample(image, opposite).reshape(shape)
+
+        def detail(image: np.ndarray) -> np.ndarray:
+            return image - ndimage.gaussian_filter(image, 6 / _CELL_MM)
+
+        brain, seen = self._maps[0] < 0.5, ndimage.binary_erosion(in_view(self._shape, ijk).reshape(shape))
+        seen &= mirrored(seen.astype(float)) > 0.99
+        near, inner = (
+            seen & change(brain, iterations=2) for change in (ndimage.binary_dilation, ndimage.binary_erosion)
+        )
+        if inner.sum() < _MIN_POINTS:
+            return None
+        maps, correlations = ndimage.gaussian_filter(self._maps, (0, 0.5, 0.5, 0.5)), []
+        for image in self._fine.images:
+            scanned = sample(image, ijk).reshape(shape)
+            modelled = np.tensordot(np.linalg.lstsq(maps[:, near].T, scanned[near])[0], maps, 1)
+            of_scan, of_model = detail(scanned - mirrored(scanned)), detail(modelled - mirrored(modelled))
+            if of_model[inner].std() <= _SYMMETRIC * detail(modelled)[inner].std() or not of_scan[inner].any():
+                return None
+            correlations += [np.corrcoef(of_scan[where], of_model[where])[0, 1] for where in (near, inner)]
+        return float(np.mean(correlations))
