@@ -25,9 +25,14 @@ class Plane(NamedTuple):
     across: int
     up: int
     edges: str
+    reach_mm: float  # a centroid farther from the slice is not drawn; only axial slices have room for them all
 
 
-PLANES = {"sagittal": Plane(0, 1, 2, "PASI"), "coronal": Plane(1, 0, 2, "LRSI"), "axial": Plane(2, 0, 1, "LRAP")}
+PLANES = {
+    "sagittal": Plane(0, 1, 2, "PASI", 4),
+    "coronal": Plane(1, 0, 2, "LRSI", 4),
+    "axial": Plane(2, 0, 1, "LRAP", 1000),
+}
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from nilearn.plotting import plot_img
 from neuroparc.views.content import Content, Mark
 from neuroparc.views.layout import Box, Sheet, colour_options
 from neuroparc.views.scene import PLANES, Plane
-from neuroparc.views.style import REACH_MM, TINT
+from neuroparc.views.style import TINT
 
 _DISPLAY_MODES = {"xyz": "ortho", "xy": "yx"}  # nilearn's names, where they are not simply the axes that are cut
 _TAG = {"color": "white", "zorder": 1000, "bbox": {"boxstyle": "round,pad=0.15", "color": "#00000099", "lw": 0}}
@@ -75,7 +75,7 @@ class SlicePainter:
             _orient(axes.ax, plane, xyz[plane.through], large)
             for mark in marks:
                 depth = abs(mark.xyz[plane.through] - xyz[plane.through])
-                if depth <= REACH_MM or not mark.value:
+                if depth <= plane.reach_mm or not mark.value:
                     _draw_mark(axes.ax, mark, plane, depth <= scene.pitch / 2, large)
         return display
 

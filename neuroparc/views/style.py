@@ -5,7 +5,6 @@ from typing import NamedTuple
 BACKDROP, UNLABELLED, INK, MUTED, RULE, ALERT = "#11151c", "#4a515c", "#1c2430", "#566070", "#d5dae2", "#b3261e"
 FAINT = 0.02  # a lower probability is left transparent, or the whole seed would hide the anatomy
 TINT = 0.5  # opacity of the unlabelled part of the seed
-REACH_MM = 4  # a centroid farther than this from a slice is not drawn on it
 # For matplotlib. Names are text, never TeX; SVG and PDF keep them as text, and SVG comes out the same every time.
 TEXT_STYLE = {
     "text.parse_math": False,

@@ -13,7 +13,7 @@ from neuroparc.views import wording
 from neuroparc.views.content import Content
 from neuroparc.views.page import render
 from neuroparc.views.scene import PLANES
-from neuroparc.views.style import FAINT, REACH_MM, SCALES, TINT, UNLABELLED
+from neuroparc.views.style import FAINT, SCALES, TINT, UNLABELLED
 
 LINE_LENGTH = 110  # characters, as printed
 
@@ -29,7 +29,6 @@ def viewer_html(content: Content) -> str:
         "planes": {name: plane._asdict() for name, plane in PLANES.items()},
         "cuts": [{"at": cut.xyz.tolist(), "owner": cut.owner} for cut in content.cuts],
         "marks": [mark._asdict() for mark in content.marks],
-        "reach": REACH_MM,
         "calibrated": content.calibrated,
         "faint": round(100 * FAINT),
         "unlabelled": {"colour": UNLABELLED, "opacity": TINT},

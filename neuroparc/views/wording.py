@@ -11,7 +11,6 @@ from neuroparc import __version__
 from neuroparc.io.result import SIDES, Result
 from neuroparc.views.content import Content, Cut, is_measured_in
 from neuroparc.views.scene import centre_of, unit_of
-from neuroparc.views.style import REACH_MM
 
 NOTICE = f"Made by neuroparc {__version__}. For research; not clinically validated."
 FLAGGED = "Flagged: do not rely on this result"
@@ -122,7 +121,7 @@ def key(content: Content) -> str:
         parts.append("Its circle is the 90% radius.")
     if content.points:
         parts.append("A cross is a numbered point.")
-    parts.append(f"Hollow marks lie off the slice; a centroid over {REACH_MM} mm from it is not drawn.")
+    parts.append("Hollow marks lie off the slice.")
     if any(result.seed.on_surface for result in content.results):
         parts.append("The surface is drawn as a ribbon.")
     return " ".join(parts)

@@ -34,7 +34,7 @@ function ramp({ colours }) {
 }
 
 // The crosshair, centroids and points of one slice. SVG's y runs down the page, so it is the world's negated.
-function drawMarks(svg, cut, { through, across, up }, withMarks) {
+function drawMarks(svg, cut, { through, across, up, reach_mm }, withMarks) {
   const [width, height] = [across, up].map((axis) => step * shape[axis]), unit = height / 100;
   const left = lowEdge(across), top = -lowEdge(up) - height, x = cut.at[across], y = -cut.at[up], gap = 4 * unit;
   svg.setAttribute("viewBox", `${left} ${top} ${width} ${height}`);
@@ -42,7 +42,7 @@ function drawMarks(svg, cut, { through, across, up }, withMarks) {
   svg.replaceChildren(drawn("path", { class: "crosshair", d: arms }));
   for (const mark of data.marks.filter(({ owner }) => withMarks && owner === cut.owner)) {
     const cx = mark.xyz[across], cy = -mark.xyz[up], depth = Math.abs(mark.xyz[through] - cut.at[through]);
-    if (mark.value && depth > data.reach) continue;
+    if (mark.value && depth > reach_mm) continue;
     const cross = CROSS.map(([dx, dy]) => [cx + dx * unit, cy + dy * unit]).join(" ");
     const symbol = mark.value ? ["circle", { class: "centroid", cx, cy, r: 1.2 * unit }] : ["polygon", { class: "point", points: cross }];
     const ring = mark.radius ? [["circle", { class: "radius", cx, cy, r: mark.radius }]] : [];
