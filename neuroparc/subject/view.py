@@ -14,7 +14,7 @@ import numpy as np
 from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath, Source
 from neuroparc.io.outputs import digest, guard_file
-from neuroparc.io.points import PointSource
+from neuroparc.io.points import PointSource, read_points
 from neuroparc.io.result import SIDES, Result
 from neuroparc.io.tables import NoHeader, read_table
 from neuroparc.subject.measure import COLUMNS, Measurements, measure
@@ -202,6 +202,8 @@ def _read_measurements(source: PointSource) -> list[dict[str, Any]]:
         records = read_table(source, required=("point", "name", "centroid_x"))
     except NoHeader:
         return []
+    if any(record.optional("x") for record in records):
+        read_points(source)  # refuses a point without a name or a position, or with two positions
     numbers = set(COLUMNS) - {"side", "point", "name", "flagged"}
     return [
         {"point": record["point"] if record.optional("x") else None, "name": record["name"]}

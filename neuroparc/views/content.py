@@ -1,5 +1,6 @@
 """What one subject's report shows, whether it is then drawn as a figure or as a page."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -200,10 +201,8 @@ def is_measured_in(structure: Structure, row: Mapping[str, Any]) -> bool:
 def _captions(positions: list[np.ndarray], owners: list[int], plane: Plane) -> list[str]:
     """Each point's number. Of points that crowd together in this plane, the first carries all their numbers."""
     groups: dict[int, list[int]] = {}
-    for n, xyz in enumerate(positions):
-        gaps = {
-            first: np.delete(positions[first] - xyz, plane.through) for first in groups if owners[first] == owners[n]
-        }
-        near = (first for first, gap in gaps.items() if np.linalg.norm(gap) < CROWDED_MM)
+    flat = [(xyz[plane.across], xyz[plane.up]) for xyz in positions]
+    for n, owner in enumerate(owners):
+        near = (first for first in groups if owners[first] == owner and math.dist(flat[first], flat[n]) < CROWDED_MM)
         groups.setdefault(next(near, n), []).append(n + 1)
     return [",".join(map(str, groups.get(n, ()))) for n in range(len(positions))]

@@ -21,7 +21,7 @@ PAGE_WIDTH, PAGE_HEIGHT, EDGE = 210 / 25.4, 297 / 25.4, 0.42
 WIDTH = PAGE_WIDTH - 2 * EDGE
 FONT, SMALL_FONT = 7.5, 6.5  # points
 HEADING, TABLE_ROW, COLUMN_GAP, SWATCH = 0.27, 0.145, 0.12, 0.09
-LONGEST_CELL = 40  # characters
+WIDEST_CELL = 2.6
 
 Box = tuple[float, float, float, float]  # left, bottom, width and height, as fractions of the figure
 
@@ -79,10 +79,12 @@ def width_of(words: str, size: float, weight: str = "normal") -> float:
 
 
 def shortened(words: str, width: float, size: float) -> str:
-    """The words on one line, ending in an ellipsis if they would not fit."""
+    """The words on one line, without their middle if they would not fit: long names often differ only at an end."""
     words = " ".join(words.split())
-    needed = width_of(words, size)
-    return words if needed <= width else words[: max(int(len(words) * width / needed) - 1, 0)] + "…"
+    if (needed := width_of(words, size)) <= width:
+        return words
+    half = max(int(len(words) * width / needed / 2) - 1, 1)
+    return f"{words[:half]}…{words[-half:]}"
 
 
 def space(height: float) -> Block:
@@ -122,9 +124,7 @@ def heading(words: str, scale: str | None = None, caption: str = "") -> Block:
 
 def table_blocks(table: Table) -> list[Block]:
     """Names are aligned left and numbers right. The type is made smaller if the columns would not fit."""
-    lines = [table.columns, *(row.cells for row in table.rows)]
-    lines = [[" ".join(cell.split()) for cell in line] for line in lines]
-    lines = [[cell if len(cell) <= LONGEST_CELL else cell[: LONGEST_CELL - 1] + "…" for cell in line] for line in lines]
+    lines = [table.columns, *([shortened(cell, WIDEST_CELL, FONT) for cell in row.cells] for row in table.rows)]
     widths = np.array([max(width_of(cell, FONT) for cell in set(column)) for column in zip(*lines, strict=True)])
     indent = 1.6 * SWATCH * any(row.colour for row in table.rows)
     shrink = min(1, (WIDTH - indent - COLUMN_GAP * (len(widths) - 1)) / widths.sum())

@@ -1,5 +1,6 @@
 """The figure's pictures of a volume: nilearn's slices, with their orientation, centroids and points."""
 
+from functools import cached_property
 from typing import Any
 
 import nibabel as nib
@@ -15,6 +16,7 @@ from neuroparc.views.style import TINT
 
 _DISPLAY_MODES = {"xyz": "ortho", "xy": "yx"}  # nilearn's names, where they are not simply the axes that are cut
 _TAG = {"color": "white", "zorder": 1000, "bbox": {"boxstyle": "round,pad=0.15", "color": "#00000099", "lw": 0}}
+MOST_MAGNIFICATION = 2.5
 _LARGE = 1.4  # inches; a slice at least this tall has room for larger type, a scale bar and the points' numbers
 
 
@@ -33,14 +35,35 @@ class SlicePainter:
         content, cut = self.content, self.content.cuts[number]
         marks = [mark for mark in content.marks if mark.owner == cut.owner and panel != "uncertainty"]
         display = self._slices(panel, value, cut.xyz, self.planes, marks, sheet, box)
-        first = min(display.axes.values(), key=lambda axes: axes.direction)
+        if magnified := panel != content.panels[0] and len(content.names) == 1:
+            for axes in display.axes.values():
+                _magnify(axes.ax, np.delete(cut.xyz, "xyz".index(axes.direction)), self._magnification)
+        first, last = (display.axes[end(display.axes)] for end in (min, max))
         if len(content.results) > 1:
             name, size = content.sides[cut.owner].capitalize(), 8 if _is_large(sheet, box) else 6
             first.ax.text(0.03, 0.97, name, va="top", weight="bold", size=size, transform=first.ax.transAxes, **_TAG)
-        if _is_large(sheet, box):
-            bar = {"size": 10, "units": " mm", "color": "white", "fontsize": 6.5, "pad": 0.3, "sep": 2}
-            first.draw_scale_bar("#00000099", frameon=True, borderpad=0.4, **bar)
+        if _is_large(sheet, box) or magnified:
+            bar = {
+                "size": 5 if magnified else 10,
+                "units": " mm",
+                "color": "white",
+                "fontsize": 6,
+                "pad": 0.3,
+                "sep": 2,
+            }
+            last.draw_scale_bar("#00000099", frameon=True, borderpad=0.4, **bar)
         return display
+
+    @cached_property
+    def _magnification(self) -> float:
+        """A lone small structure, such as the Vim, is shown close up in the later panels, as far as it still fits."""
+        scene, gaps = self.content.scene, []
+        for cut in self.content.cuts:
+            result = self.content.results[cut.owner]
+            likely = result.seed.xyz[(result.labels != 0) | (result.probabilities[:, 0] > 0.1)]
+            gaps.append(np.abs(likely - cut.xyz).max(initial=0))
+        half_height = scene.grid.shape[2] * scene.grid.spacing[2] / 2
+        return float(np.clip(half_height / (max(gaps) + 2 * scene.pitch), 1, MOST_MAGNIFICATION))
 
     def tile(self, value: int, sheet: Sheet, box: Box) -> Any:
         centre = np.mean([cut.xyz for cut in self.content.centres(value)], axis=0)
@@ -83,6 +106,14 @@ class SlicePainter:
 def _is_large(sheet: Sheet, box: Box) -> bool:
     *_, height = box
     return bool(height * sheet.height >= _LARGE)
+
+
+def _magnify(axes: Any, centre: np.ndarray, factor: float) -> None:
+    """Show less of the slice around the centre, without going beyond its edges."""
+    for name, middle, (low, high) in zip(("xlim", "ylim"), centre, (axes.get_xlim(), axes.get_ylim()), strict=True):
+        half = (high - low) / factor / 2
+        middle = np.clip(middle, low + half, high - half)
+        axes.set(**{name: (middle - half, middle + half)})
 
 
 def _orient(axes: Any, plane: Plane, position: float, large: bool) -> None:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-BACKDROP, UNLABELLED, INK, MUTED, RULE, ALERT = "#11151c", "#4a515c", "#1c2430", "#566070", "#d5dae2", "#b3261e"
+BACKDROP, UNLABELLED, INK, MUTED, RULE, ALERT = "#11151c", "#6c7f9c", "#1c2430", "#566070", "#d5dae2", "#b3261e"
 FAINT = 0.02  # a lower probability is left transparent, or the whole seed would hide the anatomy
-TINT = 0.5  # opacity of the unlabelled part of the seed
+TINT = 0.45  # opacity of the unlabelled part of the seed
 # For matplotlib. Names are text, never TeX; SVG and PDF keep them as text, and SVG comes out the same every time.
 TEXT_STYLE = {
     "text.parse_math": False,

@@ -1,6 +1,7 @@
 """The words and tables of one subject's report, written once for the figure and the page."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from typing import Any, NamedTuple
@@ -119,6 +120,8 @@ def key(content: Content) -> str:
     parts = ["The subject's left is on the left.", "A dot is a centroid."]
     if any(mark.radius for mark in content.marks):
         parts.append("Its circle is the 90% radius.")
+    if not content.slots.all():
+        parts.append("The rest of the seed is tinted grey-blue.")
     if content.points:
         parts.append("A cross is a numbered point.")
     parts.append("Hollow marks lie off the slice.")
@@ -164,15 +167,13 @@ def _structures(content: Content) -> Table:
 
 
 def _points(content: Content) -> Table:
-    rows = []
+    rows, by_point = [], defaultdict(list)
+    for row in content.measurements:
+        by_point[row["point"]].append(row)
     for count, (point, xyz) in enumerate(content.points.items(), 1):
         owner = content.nearest(xyz)
-        own = [
-            row
-            for structure in content.results[owner].structures
-            for row in content.measurements
-            if row["point"] == point and is_measured_in(structure, row)
-        ]
+        structures = content.results[owner].structures
+        own = [row for row in by_point[point] if any(is_measured_in(structure, row) for structure in structures)]
         if not own:
             continue
         # A surface has no distances to the border, and an empty structure has none at all.

@@ -12,6 +12,7 @@ from scipy.spatial import ConvexHull
 from neuroparc import InputError, measure, view
 from neuroparc.data.geometry import Mesh, Seed
 from neuroparc.data.results import Quality
+from neuroparc.method.structures import describe
 
 RED, BLUE, MAGENTA = (255, 0, 0), (0, 0, 255), (255, 0, 255)
 
@@ -174,3 +175,16 @@ def test_an_author_chooses_the_slices_and_the_panels(pair):
     assert shown.labels is None and shown.probabilities == {}
     expected = [*(one.structures[3].y for one in pair), 20]
     assert [axes.coord for row in shown.uncertainty for axes in row.axes.values()] == pytest.approx(expected)
+
+
+def test_a_lone_small_structure_is_shown_whole_and_close_up(pair):
+    left = pair[0]
+    labels = (np.linalg.norm(left.seed.xyz - [-16, 24, 59], axis=1) < 2.5).astype(int)
+    structures = describe(left.seed, left.table[:1], labels, None)
+    shown = replace(
+        left, table=left.table[:1], labels=labels, probabilities=labels[:, None], structures=structures
+    ).view(slices="axial", panels="labels,probability")
+    plt.close(shown.figure)
+    (whole,), (close,) = shown.labels.axes.values(), shown.probabilities[1].axes.values()
+    assert np.ptp(close.ax.get_xlim()) < np.ptp(whole.ax.get_xlim()) / 2
+    assert np.mean([close.ax.get_xlim(), close.ax.get_ylim()], axis=1) == pytest.approx([-16, 24])

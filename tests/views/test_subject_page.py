@@ -72,6 +72,17 @@ def test_a_name_leads_to_its_centroid_which_is_drawn_with_its_radius(visit, repo
     )
 
 
+def test_zooming_keeps_the_picture_the_ruler_and_the_clicks_together(visit, report):
+    page = visit(report)
+    position(page)
+    page.fill("#zoom", "4")  # around the point at (-16.5, 22.5, 57.5)
+    pixels_per_mm = page.locator(".ruler").first.bounding_box()["width"] / 10
+    width = page.locator(".slice").nth(2).bounding_box()["width"] / pixels_per_mm
+    assert [pixel(page, 2, 0.5 + (x + 16.5) / width, 0.5) for x in (-13.3, -12.7)] == [(255, 0, 0), (0, 0, 255)]
+    click(page, 2, 0.5 + 4.2 / width, 0.5)
+    assert position(page).tolist() == [-12, 22, 57]
+
+
 def test_the_keyboard_alone_reaches_every_voxel_and_shows_where_it_is(visit, report):
     page = visit(report)
     position(page)
@@ -79,7 +90,7 @@ def test_the_keyboard_alone_reaches_every_voxel_and_shows_where_it_is(visit, rep
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     assert page.inner_text("#caption") == "Chance that the label is wrong:"
-    for _ in range(4):
+    for _ in range(5):
         page.keyboard.press("Tab")
     focused = page.locator(":focus")
     assert focused.get_attribute("aria-label") == "Left coronal slice"
@@ -100,14 +111,15 @@ def test_on_a_phone_all_is_in_sight_and_a_swipe_scrolls(visit, report, out_of_si
     page = visit(report, phone=True)
     before, box = position(page), page.locator(".slice").first.bounding_box()
     assert out_of_sight(page) == [] and page.locator("[data-label='90% radius']").first.is_visible()
-    touch = page.context.new_cdp_session(page)
+    page.locator(".slice").first.tap(position={"x": 0.7 * box["width"], "y": 0.5 * box["height"]})
+    assert position(page)[1] > before[1] + 4
+    before, box = position(page), page.locator(".slice").first.bounding_box()
+    scrolled, touch = page.evaluate("scrollY"), page.context.new_cdp_session(page)
     for step, kind in enumerate(["touchStart", *["touchMove"] * 5, "touchEnd"]):
         fingers = [] if kind == "touchEnd" else [{"x": 200, "y": box["y"] + 200 - 30 * step}]
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
-    page.wait_for_function("() => scrollY > 50")
+    page.wait_for_function(f"() => scrollY > {scrolled + 50}")
     assert (position(page) == before).all()
-    page.locator(".slice").first.tap(position={"x": 0.7 * box["width"], "y": 0.5 * box["height"]})
-    assert position(page)[1] > before[1] + 4
 
 
 def test_it_prints_whole_on_one_page_with_default_settings(visit, report, read_pdf, tmp_path):

@@ -25,6 +25,12 @@ const clamp = (at) => at.map((x, axis) => Math.min(Math.max(x, origin[axis]), or
 const sampleAt = (at) => at.map((x, axis) => Math.round((x - origin[axis]) / step));
 const offsetOf = ([i, j, k]) => (i * shape[1] + j) * shape[2] + k;
 
+// The part of an axis that a cut shows: all of it, or when zoomed in, a part around the cut's middle.
+function span(cut, axis) {
+  const whole = step * shape[axis], length = whole / byId("zoom").value;
+  return { low: Math.min(Math.max(cut.middle[axis] - length / 2, lowEdge(axis)), lowEdge(axis) + whole - length), length };
+}
+
 // The colour of each whole percentage.
 function ramp({ colours }) {
   return Array.from({ length: 101 }, (_, percent) => {
@@ -35,8 +41,8 @@ function ramp({ colours }) {
 
 // The crosshair, centroids and points of one slice. SVG's y runs down the page, so it is the world's negated.
 function drawMarks(svg, cut, { through, across, up, reach_mm }, withMarks) {
-  const [width, height] = [across, up].map((axis) => step * shape[axis]), unit = height / 100;
-  const left = lowEdge(across), top = -lowEdge(up) - height, x = cut.at[across], y = -cut.at[up], gap = 4 * unit;
+  const { low: left, length: width } = span(cut, across), { low: bottom, length: height } = span(cut, up);
+  const unit = height / 100, top = -bottom - height, x = cut.at[across], y = -cut.at[up], gap = 4 * unit;
   svg.setAttribute("viewBox", `${left} ${top} ${width} ${height}`);
   const arms = `M${left} ${y}H${x - gap}M${x + gap} ${y}h${width}M${x} ${top}V${y - gap}M${x} ${y + gap}v${height}`;
   svg.replaceChildren(drawn("path", { class: "crosshair", d: arms }));
@@ -61,7 +67,7 @@ async function start() {
     Object.entries(data.arrays).map(async ([name, text]) => [name, await unpack(text, types[name] ?? Uint8Array)])));
   const slotColours = [data.unlabelled, ...labels].map(({ colour }) => rgb(colour));
   const ramps = { uncertainty: ramp(scales.uncertainty), probability: ramp(scales.probability) };
-  const cuts = all(".cut").map((node, n) => ({ node, ...data.cuts[n], name: "" }));
+  const cuts = all(".cut").map((node, n) => ({ node, ...data.cuts[n], middle: data.cuts[n].at, name: "" }));
   const rowAt = (at) => rows[offsetOf(sampleAt(at))];
   const centreOf = (row) => [...xyz.subarray(3 * row, 3 * row + 3)];
   let panel = all("[data-panel]")[0].dataset.panel;
@@ -87,7 +93,9 @@ async function start() {
     const small = new OffscreenCanvas(width, height), canvas = slice.querySelector("canvas"), pen = canvas.getContext("2d");
     small.getContext("2d").putImageData(pixels, 0, 0);
     pen.imageSmoothingEnabled = false;  // enlarged here, since a printer would blur the voxels
-    pen.drawImage(small, 0, 0, canvas.width, canvas.height);
+    const [x, y] = [plane.across, plane.up].map((axis) => span(cut, axis));
+    const left = (x.low - lowEdge(plane.across)) / step, top = height - (y.low + y.length - lowEdge(plane.up)) / step;
+    pen.drawImage(small, left, top, x.length / step, y.length / step, 0, 0, canvas.width, canvas.height);
     drawMarks(slice.querySelector("svg"), cut, plane, panel !== "uncertainty");
     slice.querySelector(".coordinate").textContent = `${"xyz"[plane.through]} = ${millimetres(cut.at[plane.through])}`;
   }
@@ -110,6 +118,9 @@ async function start() {
   }
 
   function drawCut(cut) {
+    const inSight = (x, axis) => x >= span(cut, axis).low && x <= span(cut, axis).low + span(cut, axis).length;
+    if (!cut.at.every(inSight)) cut.middle = cut.at;
+    cut.node.style.setProperty("--zoom", byId("zoom").value);
     for (const slice of all(".slice", cut.node)) drawSlice(slice, cut);
     cut.node.querySelector(".readout").replaceChildren(...readOut(cut));
   }
@@ -146,7 +157,7 @@ async function start() {
   function goTo({ at, owner, value, name }) {
     const cut = cuts.find((cut) => cut.owner === owner) ?? cuts[0];
     if (value) byId("structure").selectedIndex = values.indexOf(value);
-    Object.assign(cut, { at, owner, name: value ? `Centroid of ${name}` : `Point ${name}` });
+    Object.assign(cut, { at, middle: at, owner, name: value ? `Centroid of ${name}` : `Point ${name}` });
     draw();
     return cut;
   }
@@ -156,15 +167,15 @@ async function start() {
     let depth;  // held during a drag, or the voxel centres of a tilted grid would carry the slice away
     function point(event) {
       const box = slice.getBoundingClientRect(), at = [];
-      at[through] = depth;
-      at[across] = lowEdge(across) + step * shape[across] * (event.clientX - box.left) / box.width;
-      at[up] = lowEdge(up) + step * shape[up] * (box.bottom - event.clientY) / box.height;
+      at[through] = depth ?? cut.at[through];
+      at[across] = span(cut, across).low + span(cut, across).length * (event.clientX - box.left) / box.width;
+      at[up] = span(cut, up).low + span(cut, up).length * (box.bottom - event.clientY) / box.height;
       moveTo(cut, at);
     }
     slice.onpointerdown = () => { depth = cut.at[through]; };
-    slice.onclick = point;
+    slice.onclick = (event) => { point(event); depth = undefined; };
     // A finger that moves scrolls the page.
-    slice.onpointermove = (event) => event.buttons === 1 && event.pointerType !== "touch" && depth !== undefined && point(event);
+    slice.onpointermove = (event) => event.buttons === 1 && event.pointerType !== "touch" && point(event);
     const moves = { ArrowLeft: [across, -1], ArrowRight: [across, 1], ArrowDown: [up, -1], ArrowUp: [up, 1], PageDown: [through, -1], PageUp: [through, 1] };
     slice.onwheel = slice.onkeydown = (event) => {
       const move = event.key ? moves[event.key] : event.deltaY && [through, -Math.sign(event.deltaY)];
@@ -178,6 +189,7 @@ async function start() {
   for (const button of all("[data-panel]")) button.onclick = () => { panel = button.dataset.panel; draw(); };
   byId("structure").onchange = (event) => places.filter(({ value }) => value === values[event.target.selectedIndex]).forEach(goTo);
   byId("opacity").oninput = draw;
+  byId("zoom").oninput = () => { for (const cut of cuts) cut.middle = cut.at; draw(); };
   draw();
 }
 start();
