@@ -90,6 +90,8 @@ def _resembled(references: dict[str, Reference], sketch: Sketch) -> tuple[str, s
     if measures["coherence"] > 0 and sketch.spacing > 0:
         measures["coherence"] **= (high.spacing / sketch.spacing) ** 2
     scores = _scores(high, measures)
+    if scores.get("single_counts", 0) < -1:  # then more targets are streamlines that scatter, and not more streamlines
+        scores["targets_per_voxel"] = -abs(scores["targets_per_voxel"])
     shortfall = _length(np.minimum(list(scores.values()), 0))
     as_good = shortfall <= _MOST_SHORTFALL and -sum(scores.values()) / len(scores) <= _MOST_MEAN_SHORTFALL
     if low is not None:

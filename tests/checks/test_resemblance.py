@@ -65,3 +65,10 @@ def test_left_out_people_choose_rightly_and_are_not_flagged(shared, name, side, 
     counts = runpy.run_path(str(ROOT / "scripts" / "quality_choice.py"))["choices"](subjects, 15, trained)
     assert [counts[quality, "right"] for quality in BOTH] == [counts[quality] for quality in BOTH]
     assert counts["flagged"] == 0
+
+
+def test_scattered_streamlines_do_not_pass_for_many(references, sketches):
+    high, sketch = {"high": references["high"]}, sketches["high"]
+    assert choose_quality(high, BOTH, replace(sketch, reach=1.4 * sketch.reach)).quality == "high"
+    scattered = replace(sketch, reach=1.4 * sketch.reach, single_counts=sketch.single_counts + 0.05)
+    assert choose_quality(high, BOTH, scattered).quality == "low"
