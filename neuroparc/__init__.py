@@ -21,6 +21,7 @@ _EXPORTS = {
     "notebook_html": "subject.view",
     "parcellate": "subject.parcellate",
     "profiles": "subject.profiles",
+    "run": "cohort.run",
     "simulate": "tools.simulate",
     "track": "subject.track",
     "train": "cohort.train",

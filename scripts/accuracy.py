@@ -19,7 +19,8 @@ import numpy as np
 from neuroparc.atlas import frame
 from neuroparc.cohort.evaluate import score_model
 from neuroparc.cohort.evaluation import Evaluation
-from neuroparc.cohort.train import Recipe, fit_model, prepare, read_subjects
+from neuroparc.cohort.reading import read_subjects
+from neuroparc.cohort.train import Recipe, fit_model, prepare
 from neuroparc.data.profiles import Subject
 from neuroparc.io.model import Model
 from neuroparc.method import calibration, protocol

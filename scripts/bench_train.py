@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegressionCV
 from timing import NEUROPARC, best, run
 
-from neuroparc.cohort.train import read_subjects
+from neuroparc.cohort.reading import read_subjects
 from neuroparc.method.features import Features
 from neuroparc.method.fit_cohort import SMOOTHING_MM
 

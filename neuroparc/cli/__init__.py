@@ -2,8 +2,10 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
+import sys
 import warnings
 from importlib import import_module
 from typing import Any
@@ -42,6 +44,8 @@ class Commands(click.Group):
 def main(quiet: bool) -> None:
     """Connectivity-based parcellation of low-quality scans, with calibrated uncertainty."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our own threads use the cores; idle BLAS threads spin on them
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the console cannot show is escaped
+        sys.stdout.reconfigure(errors="backslashreplace")
     atexit.register(gc.freeze)  # collecting garbage on the way out would add a tenth to `parcellate`
     logging.basicConfig(format="%(message)s")
     logging.getLogger("neuroparc").setLevel(logging.WARNING if quiet else logging.INFO)

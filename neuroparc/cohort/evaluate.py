@@ -13,7 +13,8 @@ from neuroparc.checks.people import identify
 from neuroparc.cohort.baselines import atlas_of, classifier_of, generic_classifiers
 from neuroparc.cohort.evaluation import OURS, Evaluation, Trial
 from neuroparc.cohort.executor import executor
-from neuroparc.cohort.train import Recipe, fit_vetted, prepare, read_subjects, recipe_of, vet_for, warn_of
+from neuroparc.cohort.reading import read_subjects
+from neuroparc.cohort.train import Recipe, fit_vetted, prepare, recipe_of, vet_for, warn_of
 from neuroparc.data.profiles import Subject
 from neuroparc.errors import InputError
 from neuroparc.io.cohort import Cohort

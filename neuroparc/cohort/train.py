@@ -3,9 +3,7 @@
 import logging
 import warnings
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,18 +12,17 @@ from neuroparc import __version__
 from neuroparc.atlas.supplied import class_probabilities
 from neuroparc.checks.cohort import Vetted, vet
 from neuroparc.checks.labels import labelled
-from neuroparc.checks.people import scans_of
 from neuroparc.checks.priors import check_atlas
-from neuroparc.cohort.executor import executor
+from neuroparc.cohort.reading import read_subjects
 from neuroparc.data.labels import Label, label_table
 from neuroparc.data.profiles import Profiles, Scan, Subject, Targets
 from neuroparc.data.targets import listing, match_targets
 from neuroparc.errors import InputError, InputWarning
-from neuroparc.io.cohort import Cohort, Row, cohort_name, read_cohort, read_subject
-from neuroparc.io.files import AnyPath, Source, beside, read_json
+from neuroparc.io.cohort import Cohort, cohort_name
+from neuroparc.io.files import AnyPath, Source
 from neuroparc.io.model import Model
 from neuroparc.io.reading import Reading
-from neuroparc.io.tables import read_label_names, read_targets
+from neuroparc.io.tables import read_label_names
 from neuroparc.method.fit_cohort import train_cohort
 from neuroparc.method.fit_scorer import Method
 from neuroparc.method.scorers import Discriminant
@@ -35,7 +32,6 @@ from neuroparc.numerics.linalg import one_blas_thread
 log = logging.getLogger(__name__)
 
 MODELS = ("ard", "structured-ard", "spike-slab", "copula")
-_ROWS_WORTH_WORKERS = 24  # with fewer, starting worker processes costs more than it saves
 
 
 @dataclass(frozen=True)
@@ -104,47 +100,6 @@ def recipe_of(
     names = () if label_names is None else read_label_names(label_names)
     surfaces = tuple(surfaces) if isinstance(surfaces, list | tuple) else (surfaces,) if surfaces else ()
     return Recipe(model, names, side, cohort_name(cohort), surfaces=surfaces, target_atlas=target_atlas)
-
-
-def read_subjects(
-    cohort: Cohort,
-    targets: AnyPath | None,
-    label_threshold: float | None,
-    side: str | None,
-    jobs: int | None,
-    scheduler: Any,
-    reading: dict[str, Any],
-) -> list[Subject]:
-    """Every row of one side, read."""
-    rows = read_cohort(cohort, side)
-    if {"left", "right"} <= {row.side for row in rows}:
-        raise InputError(f"{cohort_name(cohort)}: it has both sides, and a model serves one. Choose with --side.")
-    if empty := [row.subject for row in rows if row.hq is None and row.lq is None]:
-        raise InputError(
-            f"{cohort_name(cohort)}: no scan is given for {listing(empty)}. Fill hq or lq, or remove the row."
-        )
-    log.info("Reading %d subjects", len(rows))
-    table = None if targets is None else read_targets(targets)
-    read = partial(read_row, targets=table, label_threshold=label_threshold, reading=Reading(**reading))
-    few = jobs is None and scheduler is None and len(rows) < _ROWS_WORTH_WORKERS
-    return executor(1 if few else jobs, scheduler).map(read, rows, "subjects")
-
-
-def read_row(row: Row, **options: Any) -> Subject:
-    """`read_subject`, with the flags and caveats of labels that `neuroparc label` made added to each scan's own."""
-    subject = read_subject(row, **options)
-    for quality, scan in scans_of(subject).items():
-        if (labels := row.inputs(quality).labels) is not None and (sidecar := beside(labels, ".json")):
-            with suppress(InputError, LookupError, TypeError):  # another program's sidecar
-                verdict, own = read_json(sidecar)["Quality"], scan.profiles
-                flags = own.flags + tuple(
-                    f"Its labels: {reason}" for reason in verdict["Reasons"] if reason not in own.flags
-                )
-                added = (text for text in verdict.get("Caveats", ()) if text not in own.caveats)
-                caveats = own.caveats + tuple(f"The training labels: {text}" for text in added)
-                scan = replace(scan, profiles=replace(own, flags=flags, caveats=caveats))
-                subject = replace(subject, high=scan) if quality == "high" else replace(subject, low=scan)
-    return subject
 
 
 def fit_model(subjects: list[Subject], recipe: Recipe, qualities: tuple[str, ...] = ("high", "low")) -> Model:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from neuroparc.cohort.evaluate import score_model
 from neuroparc.cohort.evaluation import Evaluation
-from neuroparc.cohort.train import fit_model, read_subjects, recipe_of
+from neuroparc.cohort.reading import read_subjects
+from neuroparc.cohort.train import fit_model, recipe_of
 from neuroparc.io.atomic import staged_folder
 from neuroparc.io.files import AnyPath
 from neuroparc.io.reading import PLAIN

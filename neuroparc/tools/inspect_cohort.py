@@ -16,7 +16,8 @@ from neuroparc.checks.labels import label_values, labelled
 from neuroparc.checks.people import scans_of
 from neuroparc.checks.scan import check_scan
 from neuroparc.checks.usable import require_evidence, require_usable
-from neuroparc.cohort.train import Recipe, read_row, vet_for, warn_of
+from neuroparc.cohort.reading import read_row
+from neuroparc.cohort.train import Recipe, vet_for, warn_of
 from neuroparc.data.profiles import Profiles, Scan, Subject
 from neuroparc.data.targets import listing, target_columns
 from neuroparc.errors import InputWarning
