@@ -36,6 +36,10 @@ def evaluation_html(
     methods = [row["method"] for row in summary]
     by_subject = _mean_dice(scores, methods, _scan_name)
     by_subject.sort(key=lambda row: np.nan_to_num(row[1][0], nan=np.inf))
+    spreads = [
+        Spread.of(method, charts.method_colour(n), [dice[n] for _, dice, _ in by_subject if np.isfinite(dice[n])], [])
+        for n, method in enumerate(methods)
+    ]
     page = render(
         "evaluation.html",
         title="Evaluation",
@@ -45,7 +49,7 @@ def evaluation_html(
         by_subject=by_subject,
         by_structure=_mean_dice(scores, methods, lambda row: row["name"]),
         sizes=[row for row in structures if row["method"] == methods[0]],
-        dice_chart=charts.dice_chart(summary, np.reshape([row[1] for row in by_subject], (-1, len(methods)))),
+        spreads=spreads,
         reliability_chart=charts.reliability_chart(methods, reliability),
     )
     return "".join(page)

@@ -8,7 +8,7 @@ MOST_DOTS = 300  # per row of a chart: more only blot it and swell the page
 
 
 class Spread(NamedTuple):
-    """One structure's sizes on one side."""
+    """One row of a chart: a structure's sizes on one side, or a method's Dice."""
 
     name: str
     colour: str
@@ -18,12 +18,12 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, name: str, colour: str, unflagged: list[float], flagged: list[float]) -> "Spread":
-        share = MOST_DOTS / (len(unflagged) + len(flagged))  # the same of both, so the flagged do not look commoner
+        share = MOST_DOTS / max(len(unflagged + flagged), 1)  # the same of both, so the flagged do not look commoner
         quartiles = np.percentile(unflagged, [25, 50, 75]).tolist() if unflagged else []
-        return cls(name, colour, quartiles, dots(np.array(unflagged), share), dots(np.array(flagged), share))
+        return cls(name, colour, quartiles, _dots(np.array(unflagged), share), _dots(np.array(flagged), share))
 
 
-def dots(values: np.ndarray, share: float) -> np.ndarray:
+def _dots(values: np.ndarray, share: float) -> np.ndarray:
     """A share of the values, evenly spaced in rank from extreme to extreme, and heights that scatter them."""
     count = min(len(values), max(2, round(share * len(values))))
     kept = np.sort(values)[np.linspace(0, len(values) - 1, count).round().astype(int)]

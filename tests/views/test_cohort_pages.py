@@ -125,5 +125,9 @@ def test_the_evaluation_leads_with_the_gain_over_the_atlas(visit, out_of_sight, 
     assert page.locator("#sizes td").all_inner_texts() == ["<i>Vim", "0.27", "0.60"]
     assert page.locator("#by-structure td").all_inner_texts() == ["<i>Vim", "0.733", "0.633", "0.733"]
     assert page.locator("#by-subject td").all_inner_texts()[::4] == ["=1+1", "../x", "<b>x</b>"]
-    assert page.evaluate("[...document.images].map((i) => i.naturalWidth > 0)") == [True, True]
+    assert page.evaluate("[...document.images].map((i) => i.naturalWidth > 0)") == [True]
+    across = (
+        page.locator("#dice svg").first.locator("circle").evaluate_all("(all) => all.map((c) => c.getAttribute('cx'))")
+    )
+    assert across == ["50.00%", "80.00%", "90.00%"]
     assert out_of_sight(page) == []
