@@ -70,7 +70,7 @@ function restore() {
 
 function examine(row) {
   examined = row;
-  const columns = all("#close-look th").map((head) => head.textContent);
+  const heads = all("#close-look th"), columns = heads.map((head) => head.textContent);
   byId("who").replaceChildren(row.subject, " ", badge(row.status), " ", element("small", {}, scanOf(row)));
   byId("reasons").replaceChildren(...items(row.reasons));
   byId("remarks").replaceChildren(...items(row.remarks.map((n) => remarks[n])));
@@ -81,6 +81,10 @@ function examine(row) {
   byId("details").replaceChildren(...names.flatMap((name, k) => row.sizes[k] === null ? [] : element("tr", {},
     element("td", { className: "words" }, swatch(colours[k]), name),
     ...[written(row.sizes[k]), ...row.details[k]].map((text, n) => cell(columns[n + 1], text)))));
+  for (const [n, head] of heads.entries()) {
+    const cells = all(`#details td:nth-child(${n + 1})`), empty = cells.every((cell) => !cell.textContent);
+    for (const part of [head, ...cells]) part.hidden = empty;
+  }
   byId("files").hidden = !row.folder;
   byId("folder").textContent = row.folder;
   byId("folder").href = `./${row.folder.split("/").map(encodeURIComponent).join("/")}/`;
