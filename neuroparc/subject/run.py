@@ -1,0 +1,100 @@
+"""From one diffusion scan to each thalamus's result, and their report."""
+
+from __future__ import annotations
+
+import logging
+import os
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from neuroparc.connectivity.diffusion.tracking import METHOD
+from neuroparc.data.profiles import Profiles
+from neuroparc.data.sides import require_side
+from neuroparc.errors import InputError
+from neuroparc.io.files import AnyPath, Source, path_of
+from neuroparc.io.gradients import gradient_files
+from neuroparc.io.model import Model
+from neuroparc.io.outputs import digest, guard_folder
+from neuroparc.io.result import SIDES, Result, seed_digest, write_result
+from neuroparc.subject import track as tracked
+from neuroparc.subject.parcellate import parcellate
+from neuroparc.subject.view import ANATOMY, report_html
+
+REPORT = "report.html"
+FILES = (REPORT, *(ANATOMY if name == tracked.ANATOMY else name for name in tracked.FILES))
+
+log = logging.getLogger(__name__)
+
+
+def run_scan(
+    dwi: Source,
+    output: AnyPath | None,
+    segmentation: Source,
+    model: Model,
+    tracking: dict[str, Any],
+    *,
+    subject: str | None,
+    quality: str | None,
+    side: str | None,
+    overwrite: bool,
+) -> tuple[Result, ...]:
+    """Track, parcellate and draw. `tracking` holds keywords of `track`; `neuroparc.run` describes the rest."""
+    require_tracked(model)
+    if model.needs_atlas:
+        raise InputError("The model needs each subject's atlas. Use `track`, and then `parcellate --atlas`.")
+    if quality not in (None, "low", "high"):
+        raise InputError(f"The quality is {quality!r}. Give low or high.")
+    side = served_side(model.side, side)
+    if output is not None:
+        tables = gradient_files(dwi, tracking["bval"], tracking["bvec"], tracking["grad"])
+        inputs = [dwi, segmentation, *tables]
+        guard = partial(guard_folder, output, "run", FILES, inputs=inputs, overwrite=overwrite)
+        path = path_of(dwi)
+        scan = digest(os.path.relpath(os.path.realpath(path), os.path.realpath(output))) if path else None
+        guard(identity=(identity := {"subject": subject, "side": side or "both", "scan": scan}))
+
+    found = tracked.track(dwi, segmentation=segmentation, **tracking)
+    if side and side not in found.profiles:
+        raise InputError(f"The {side} side is to be labelled, but the seed is on the other. Check --seed-value.")
+    results = {
+        own: _labelled(model, profiles, own, subject, quality)
+        for own, profiles in found.profiles.items()
+        if side in (own, None)
+    }
+    if output is not None:
+        seeds = "".join(seed_digest(result.seed) for result in results.values())
+        with guard(identity=identity | {"seed": seeds}).writing() as folder:
+            tracked.write_tracking(replace(found, profiles={own: found.profiles[own] for own in results}), folder)
+            anatomy = (folder / tracked.ANATOMY).rename(folder / ANATOMY)
+            for own, result in results.items():
+                write_result(result, folder / own, subject=subject, side=own)
+            title = None if subject else Path(os.path.abspath(output)).name
+            page = report_html(list(results.values()), background=anatomy, title=title)
+            (folder / REPORT).write_text(page, encoding="utf-8")
+    return tuple(results.values())
+
+
+def _labelled(model: Model, profiles: Profiles, side: str, subject: str | None, quality: str | None) -> Result:
+    log.info("Labelling the %s seed", side)
+    result = parcellate(model, profiles, side=side, quality=quality)
+    named = {"Command": "run", "Side": side} | ({"Subject": subject} if subject else {})
+    return replace(result, provenance=result.provenance | named)
+
+
+def require_tracked(model: Model) -> None:
+    """Refuse, before any tracking, a model that cannot take the profiles that `track` makes."""
+    if model.method != METHOD:
+        raise InputError(
+            f"The model was trained on profiles made by {model.method or 'another program'}, but diffusion images "
+            f"give those of {METHOD}. Use the starter model, or train one on a table with hq_dwi and lq_dwi columns."
+        )
+
+
+def served_side(trained: str | None, asked: str | None) -> str | None:
+    """The one side to label, from the model's and the user's; None if neither narrows it."""
+    require_side(asked)
+    if trained in SIDES and asked not in (None, trained):
+        raise InputError(f"--side is {asked}, but the model is for the {trained} side. Use a {asked}-side model.")
+    return trained if trained in SIDES else asked
