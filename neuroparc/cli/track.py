@@ -14,7 +14,7 @@ _TRACKING = (
         help="Seed from label N of the segmentation. May be repeated.  [default: both thalami, 10 and 49]",
     ),
     click.option("--aligned", is_flag=True, help="The segmentation already lies on the scan; do not register them."),
-    click.option("--streamlines", type=int, default=500, show_default=True, metavar="N", help="From each seed voxel."),
+    click.option("--streamlines", type=int, default=1000, show_default=True, metavar="N", help="From each seed voxel."),
     click.option(
         "--voxel-size", type=float, default=2.0, show_default=True, metavar="MM", help="Of the seed's voxels."
     ),

@@ -9,6 +9,7 @@ import numpy as np
 
 from neuroparc.data.geometry import Grid
 from neuroparc.errors import InputError
+from neuroparc.io.canonical import canonical_volumes
 from neuroparc.io.files import Source
 from neuroparc.io.maps import whole_labels
 from neuroparc.io.nifti import open_volume
@@ -100,11 +101,7 @@ def read_segmentation(source: Source) -> Segmentation:
     """Read a label image of any voxel size, axis order and field of view."""
     volume = open_volume(source)
     volume.require_single("a segmentation")
-    stored, canonical = volume.grid, volume.grid.canonical
-    (values,) = volume.volumes()
-    # The same voxels along the canonical axes, as a view.
-    reorder = np.rint(np.linalg.solve(stored.affine, canonical.affine)[:3, :3]).astype(int)
-    values = np.flip(values.transpose(np.abs(reorder).argmax(axis=0)), np.flatnonzero(reorder.sum(axis=0) < 0).tolist())
+    canonical, (values,) = volume.grid.canonical, canonical_volumes(volume)
     labelled = values > 0.5
     if not labelled.any():
         raise InputError(f"{volume.name}: it has no labels. Give a segmentation such as FreeSurfer's aparc+aseg.mgz.")
@@ -127,5 +124,5 @@ def read_segmentation(source: Source) -> Segmentation:
     labels = np.pad(labels, MARGIN_MM)
     to_canonical = np.diag([*1 / canonical.spacing, 1])
     to_canonical[:3, 3] = first
-    grid = Grid(labels.shape, canonical.affine @ to_canonical, stored.code)
+    grid = Grid(labels.shape, canonical.affine @ to_canonical, canonical.code)
     return Segmentation(volume.name, grid, labels, np.flatnonzero(present), -np.array(first) * canonical.spacing)

@@ -14,6 +14,7 @@ from scipy import ndimage
 
 from neuroparc.data.geometry import Grid
 from neuroparc.errors import InputError
+from neuroparc.io.canonical import canonical_volumes
 from neuroparc.io.files import AnyPath, Source, companion, name_of, parsing, path_of, read_text
 from neuroparc.io.nifti import Volume, open_volume
 
@@ -41,7 +42,8 @@ class DiffusionScan:
 
     @property
     def grid(self) -> Grid:
-        return self.stack.grid
+        """The grid of `volumes`, which is the same however the file orders its voxels."""
+        return self.stack.grid.canonical
 
     @property
     def unweighted(self) -> np.ndarray:
@@ -64,9 +66,9 @@ class DiffusionScan:
 
     def volumes(self) -> Iterator[np.ndarray]:
         """Each volume as float32. A voxel that is not a number takes its neighbours' mean; negative values are 0."""
-        for stored in self.stack.volumes():
+        for stored in canonical_volumes(self.stack):
             with np.errstate(over="ignore"):
-                volume = stored.astype(np.float32)
+                volume = stored.astype(np.float32, order="F")
             if not (known := np.isfinite(volume)).all():
                 volume[~known] = 0
                 share = ndimage.uniform_filter(known.astype(np.float32))

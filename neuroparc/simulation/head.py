@@ -80,7 +80,10 @@ _CORTEX = {
     "entorhinal": ((20, 14, -38),),
 }
 # Radius, and points along the bundle.
-_CEREBELLAR = (5.0, ((12, -1, 0), (9, -2, -6), (4, -5, -15), (-3, -11, -24), (-9, -22, -32), (-17, -38, -38)))
+_CEREBELLAR = (
+    5.0,
+    ((12, -2, 6), (12, -1, -2), (10, -1, -11), (4, -5, -19), (-3, -13, -27), (-10, -25, -34), (-17, -38, -38)),
+)
 _LONGITUDINAL = (7.0, ((30, 50, 8), (35, 22, 22), (36, -14, 26), (37, -38, 12), (44, -30, -12)))
 # Tissue -> b = 0 intensity, mean diffusivity in µm²/ms, and the share of the signal that comes from fibres.
 _TISSUES = {
@@ -196,7 +199,7 @@ class Head:
             zones[own[found == THALAMI[1]]] = [ZONES.index(regions()[code].zone) + 1 for code in reached]
             present, which = np.unique(found, return_inverse=True)
             codes[own] = found if sign > 0 else np.array(list(map(_on_left, present.tolist())))[which]
-            fan = np.where(np.isin(found, (16, 46, 47, 60))[:, None], (0, 0.1, 0.5), _unit(here - focus))
+            fan = np.where(np.isin(found, (16, 46, 47, 60))[:, None], (0, 0.3, 0), _unit(here - focus))
             callosal = (here[:, 0] < 14) & (found == 41) & (np.hypot((here[:, 1] - 4) / 42, (here[:, 2] + 2) / 27) < 1)
             fan[callosal & (here[:, 0] < 7)] = (1, 0, 0)
             bundles[0, own] = fan * mirror

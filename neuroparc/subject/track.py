@@ -18,7 +18,7 @@ from neuroparc.io.outputs import guard_folder
 from neuroparc.io.profiles import write_profiles
 from neuroparc.io.result import seed_digest
 
-STREAMLINES = 500
+STREAMLINES = 1000
 MAX_STREAMLINES = 100_000
 ANATOMY = "b0.nii.gz"
 TRANSFORM = "from-segmentation_to-scan_xfm.txt"

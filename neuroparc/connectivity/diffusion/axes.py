@@ -18,7 +18,7 @@ _MOST_VOXELS = 3000
 
 
 def _corrections() -> dict[str, np.ndarray]:
-    """The 24 ways to flip and exchange a table's axes, by name; "" leaves it alone. Flipping two is flipping the third."""
+    """The 24 ways to flip and exchange a table's axes, by name. Flipping two axes is flipping the third."""
     found = {}
     for order in permutations(range(3)):
         moved = ["xyz"[axis] for place, axis in enumerate(order) if axis != place]

@@ -2,7 +2,7 @@
 
 Each step's direction is drawn from the trilinearly interpolated orientation distribution, within a cone about the last
 direction, as in MRtrix3's iFOD1. Drawing one of the eight surrounding voxels by its trilinear weight times its total
-amplitude in the cone, and then a direction from that voxel alone, gives the same distribution for an eighth of the work.
+amplitude in the cone, and then a direction from that voxel alone, gives the same distribution with much less work.
 """
 
 from __future__ import annotations
@@ -18,8 +18,8 @@ STEP_MM = 2.0
 MAX_ANGLE = 32.0  # degrees between two steps
 MAX_LENGTH_MM = 130.0
 CUTOFF = 0.1  # amplitudes below this count as none; a single-fibre voxel's distribution integrates to 1
-_LEVELS = 255
-_MAX_TRIES = 300
+_SCALE = 127  # amplitudes are stored in one byte each
+_MAX_TRIES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +49,8 @@ class Tracker:
         self._field, axes = field, half_sphere()
         self._directions = np.vstack([axes, -axes])
         within = self._directions @ self._directions.T > np.cos(np.radians(MAX_ANGLE))
-        self._cone_sizes = within.sum(axis=1)
-        self._cones = np.argsort(~within, axis=1, kind="stable")[:, : self._cone_sizes.max()].astype(np.uint16)
+        # Each direction's cone, padded with directions outside it that are never drawn.
+        self._cones = np.argsort(~within, axis=1, kind="stable")[:, : within.sum(axis=1).max()].astype(np.uint16)
         self._cone_axes = (self._cones % N_AXES).astype(np.uint8)
         folded = (within[:N_AXES, :N_AXES] | within[N_AXES:, :N_AXES]).astype(np.float32)
         basis = harmonics(axes, field.order).T.astype(np.float32)
@@ -60,7 +60,7 @@ class Tracker:
         def tabulate(piece: slice) -> None:
             amplitudes = field.coefficients[piece] @ basis
             amplitudes *= amplitudes >= CUTOFF
-            amplitudes = np.minimum(np.ceil(amplitudes * np.float32(_LEVELS / 2)), _LEVELS)
+            amplitudes = np.minimum(np.ceil(amplitudes * np.float32(_SCALE)), 255)
             self._amplitudes[1:][piece], self._sums[1:][piece] = amplitudes, amplitudes @ folded
 
         in_parallel(tabulate, pieces(len(field.coefficients), 1000))
@@ -68,13 +68,12 @@ class Tracker:
     def count(self, centres: np.ndarray, size: float, streamlines: int, rules: Rules, n_targets: int) -> np.ndarray:
         """(n, n_targets) streamlines that reach each target from cubes of `size` mm at (n, 3) fine-grid positions."""
         field, counts = self._field, np.zeros((len(centres), n_targets), np.int64)
-        low, high = (centres.min(axis=0) - size) // field.voxel_mm, (centres.max(axis=0) + size) // field.voxel_mm + 2
-        ceiling = float(self._sums[field.rows[tuple(map(slice, low.astype(int), high.astype(int)))]].max())
+        least = CUTOFF * _SCALE * self._cones.shape[1] / 2  # as if half of the cone were at the cutoff
         centres = np.ascontiguousarray(centres)
 
         def run(piece: slice) -> None:
             _track(
-                *(centres[piece], piece.start, float(size), streamlines, ceiling),
+                *(centres[piece], piece.start, float(size), streamlines, least),
                 *(field.rows, float(field.voxel_mm), self._amplitudes, self._sums),
                 *(self._directions * STEP_MM, self._cones, self._cone_axes, round(MAX_LENGTH_MM / STEP_MM)),
                 *(field.labels, rules.target, rules.group, rules.allowance, counts[piece]),
@@ -100,7 +99,7 @@ def _track(
     first: int,
     size: float,
     streamlines: int,
-    ceiling: float,
+    least: float,
     rows: np.ndarray,
     voxel_mm: float,
     amplitudes: np.ndarray,
@@ -115,18 +114,17 @@ def _track(
     allowance: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """Add to `counts`. Each seed voxel has its own random numbers. The labels' margin keeps streamlines in the grids."""
+    """Add to `counts`. Each streamline has its own random numbers, and the labels' margin keeps it in the grids."""
     cumulative = np.empty(8)
     scale, n_axes = 1 / voxel_mm, sums.shape[1]
     for voxel in range(len(centres)):
-        state = np.uint64(first + voxel) << np.uint64(40)
-        for _ in range(streamlines):
-            state, u, v = _random(state)
+        for number in range(streamlines):
+            state, u, v = _random(np.uint64(((first + voxel) << 32) + number))
             x, y = centres[voxel, 0] + (u - 0.5) * size, centres[voxel, 1] + (v - 0.5) * size
             state, u, v = _random(state)
             z = centres[voxel, 2] + (u - 0.5) * size
             direction, reached, life, step, tries = 0, 0, 1.0, 0, 0
-            while step < max_steps and life > 0:
+            while step < max_steps and life > 1e-6:
                 if step == 0:
                     state, u, v = _random(state)
                     direction = int(u * 2 * n_axes)
@@ -139,7 +137,7 @@ def _track(
                     weight = (fx if a else 1 - fx) * (fy if b else 1 - fy) * (fz if c else 1 - fz)
                     total += weight * sums[rows[i + a, j + b, k + c], axis]
                     cumulative[corner] = total
-                if step == 0 and total <= v * ceiling:  # the first direction is drawn by rejection
+                if step == 0 and total <= least:  # every direction with enough fibres is as likely a start
                     tries += 1
                     if tries < _MAX_TRIES:
                         continue

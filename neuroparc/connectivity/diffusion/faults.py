@@ -59,7 +59,7 @@ def place(name: str, summary: Summary, segmentation: Segmentation, *, aligned: b
 
     best, likeness = judged(registration.refine(np.eye(4)) if aligned else registration.search())
     if best.explained < _FIT_FLAGGED or likeness < _LIKENESS_FLAGGED:
-        further = max(registration.search(), registration.search(widely=True), key=lambda fit: fit.merit)
+        further = registration.search(widely=True)
         best, likeness = judged(further) if further.merit > best.merit + 0.01 else (best, likeness)
     if best.explained < _FIT_REFUSED:
         raise InputError(

@@ -19,7 +19,7 @@ from neuroparc.io.limits import require_within
 
 SIDES: tuple[Side, Side] = ("left", "right")
 # A streamline ends when it has run this far in one of these tissues. The segmentation's margin is wider.
-_REACH_MM = {"outside": 4.0, "fluid": 2.0, "cerebellum": 2.0}
+_REACH_MM = {"outside": 8.0, "fluid": 4.0, "cerebellum": 2.0}
 _MIN_SEED_VOXELS = 8
 _SULCI = (46, 69, 70)  # Destrieux's central and two precentral sulci
 _GYRI = (29, 28, 12, 15, 16)  # precentral, postcentral, opercular, middle frontal and superior frontal
@@ -174,7 +174,7 @@ def plans(segmentation: Segmentation, values: Sequence[int], voxel_size: float) 
         region, share = segmentation.regions[label], on_right[labels == label].mean()
         if region.side and (share < 0.2 if region.side == "right" else share > 0.8):
             raise InputError(
-                f"{segmentation.name}: its {region.name} lies in the other hemisphere. Check how its labels were merged."
+                f"{segmentation.name}: its {region.name} lies in the other hemisphere. Check how it was merged."
             )
         if region.side or not 0.2 < share < 0.8:
             on_right[labels == label] = region.side == "right" if region.side else share > 0.5

@@ -164,9 +164,11 @@ class Registration:
         return self._improve(self._fine, self._improve(self._coarse, transform, 20, 0.3).transform, 20, 0.05)
 
     def search(self, *, widely: bool = False) -> Fit:
-        """The best position, from the headers' and from centre on centre with turns of 30 degrees, or of any size."""
+        """The best position, starting from the headers' and from centre on centre with turns of 30 or 90 degrees."""
         starts = [_motion(self._head_centre - self.centre, turn, self.centre) for turn in _turns(widely)]
-        fits = in_parallel(lambda start: self._improve(self._coarse, start, 15, 0.5), [np.eye(4), *starts])
+        fits = in_parallel(lambda start: self._improve(self._coarse, start, 6, 0.5), [np.eye(4), *starts])
+        fits = sorted(fits, key=lambda fit: -fit.merit)[: len(fits) // 3]
+        fits = in_parallel(lambda fit: self._improve(self._coarse, fit.transform, 12, 0.5), fits)
         return self.refine(max(fits, key=lambda fit: fit.merit).transform)
 
     def likeness(self, fit: Fit, middle: np.ndarray, rightward: np.ndarray) -> float | None:

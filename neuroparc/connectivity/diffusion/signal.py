@@ -18,7 +18,7 @@ _FINE_DIRECTIONS = 28
 
 @dataclass(frozen=True, eq=False)
 class Signal:
-    """Diffusion-weighted signal, with the coil's bias evened out, at every second or third voxel of the segmentation."""
+    """Diffusion-weighted signal, without the coil's bias, at every second or third voxel of the segmentation."""
 
     voxel_mm: int
     mask: np.ndarray  # the voxels that have a row, in C order
