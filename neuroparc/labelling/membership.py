@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 
 from neuroparc.checks.scan import DOMINANCE, majority_side
-from neuroparc.data.profiles import Profiles
+from neuroparc.data.profiles import Profiles, Targets
 from neuroparc.data.sides import OTHER_SIDE, side_of_name
 from neuroparc.data.targets import listing
 from neuroparc.data.zones import ZoneRow, ZoneTable
@@ -35,9 +35,8 @@ def membership(profiles: Profiles, table: ZoneTable, side: str | None) -> Member
     zones = np.array([row.zone if row and not far else "" for row, far in zip(rows, across, strict=True)])
     member = np.equal.outer(zones, [label.name for label in table.labels])
     left_out = {"Unmatched": list(compress(names, [not row for row in rows])), "OtherSide": [*compress(names, across)]}
-    for reason, listed in zip((f"not in {table.name}", "in the other hemisphere"), left_out.values(), strict=True):
-        if listed and not table.meeting:  # which is meant to use only a few
-            warnings.warn(f"Targets left out, as they are {reason}: {listing(listed)}.", InputWarning, stacklevel=3)
+    if not table.meeting:  # which is meant to use only a few
+        _warn_of(left_out, profiles.targets, table)
     reasons, caveats = [], []
     if empty := [label.name for label in compress(table.labels, ~member.any(axis=0))]:
         reasons.append(f"No target is in {listing(empty, 10)}; other zones take their place. Check the targets' names.")
@@ -59,6 +58,14 @@ def require_regions(profiles: Profiles) -> None:
         raise InputError(
             f"{profiles.source}: its columns are voxels or vertices, not regions. Pool them with --target-atlas."
         )
+
+
+def _warn_of(left_out: dict[str, list[str]], targets: Targets, table: ZoneTable) -> None:
+    """Targets that the profiles themselves put in no zone, as `track` does the deep nuclei, are no surprise."""
+    expected = {name for name, zone in zip(targets.names, targets.zones or (), strict=False) if not zone}
+    for reason, names in zip((f"not in {table.name}", "in the other hemisphere"), left_out.values(), strict=True):
+        if listed := [name for name in names if name not in expected]:
+            warnings.warn(f"Targets left out, as they are {reason}: {listing(listed)}.", InputWarning, stacklevel=4)
 
 
 def _find_rows(profiles: Profiles, table: ZoneTable) -> tuple[list[ZoneRow | None], np.ndarray]:

@@ -94,3 +94,10 @@ def test_real_scans_pass_and_fail_once_a_name_is_off_or_a_target_is_gone(shared)
         assert reasons(scan, zones="desikan", side=path.parent.name) == ""
         assert "prefrontal at the front" in reasons(replace(scan, values=np.roll(scan.values, 1, axis=1)))
     assert "absent, which shrinks their zones: precentral" in reasons(without(scan, "precentral"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_target_that_the_profiles_put_in_no_zone_is_left_out_quietly():
+    targets = Targets((*SCAN.targets.names, "Brain-Stem"), zones=(*SCAN.targets.zones, ""))
+    scan = replace(SCAN, values=np.hstack([SCAN.values, SCAN.values[:, :1]]), targets=targets)
+    assert label(scan, zones="desikan").provenance["TargetsLeftOut"]["Unmatched"] == ["Brain-Stem"]
