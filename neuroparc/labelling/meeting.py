@@ -21,7 +21,7 @@ def meeting_place(seed: Seed, totals: np.ndarray, size: float) -> tuple[np.ndarr
     `totals` is (n_voxels, 2): the connectivity to each group. Each is smoothed, and the piece grows from the peak of
     their product, so neither group's overall strength matters. It is smaller if the two overlap in less than `size`.
     """
-    product = smooth(seed, divide(totals, totals.mean(axis=0)), SMOOTHING_MM).prod(axis=1, dtype=np.float64)
+    product = _blur(seed, divide(totals, totals.mean(axis=0))).prod(axis=1, dtype=np.float64)
     inside = _grow(seed, product, size)
     return inside, divide(product, product + product[inside].min(initial=product.max()))
 
@@ -34,6 +34,21 @@ def check_meeting(names: Sequence[str], totals: np.ndarray) -> tuple[str, ...]:
         for name, reached in zip(names, np.count_nonzero(totals, axis=0), strict=True)
         if reached < _LEAST_REACHED * len(totals)
     )
+
+
+def _blur(seed: Seed, values: np.ndarray) -> np.ndarray:
+    """Smooth, with zero beyond a volume's edge.
+
+    An average over the seed alone would draw the structure to the rim, whose voxels also hold fibres that only pass
+    by, such as those of the internal capsule.
+    """
+    if seed.on_surface:
+        return smooth(seed, values, SMOOTHING_MM)
+    from scipy.ndimage import gaussian_filter  # slow to load, and no other rule needs it
+
+    box, where = np.zeros((*seed.lattice.max(axis=0) + 1, values.shape[1])), tuple(seed.lattice.T)
+    box[where] = values
+    return gaussian_filter(box, (*SMOOTHING_MM / seed.grid.canonical.spacing, 0), mode="constant")[where]
 
 
 def _grow(seed: Seed, score: np.ndarray, size: float) -> np.ndarray:
