@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ class DiffusionScan:
     @cached_property
     def weighted(self) -> np.ndarray:
         """(n_volumes,) true for the volumes to fit: not trace images, nor weak shells if the others suffice."""
-        directed = self.vectors.any(axis=1)
+        directed = np.linalg.norm(self.vectors, axis=1) > 0
         strong = directed & (self.bvals >= _WEAK_LIMIT)
         return strong if count_directions(self.vectors[strong]) >= MIN_DIRECTIONS else directed
 
@@ -63,6 +64,11 @@ class DiffusionScan:
         bvals = self.bvals[self.weighted]
         rising = np.sort(bvals)
         return np.searchsorted(rising[1:][rising[1:] > _SHELL_GAP * rising[:-1]], bvals, side="right")
+
+    @cached_property
+    def digest(self) -> str:
+        """Tells this scan from another, by its first volume."""
+        return sha256(next(self.volumes()).tobytes()).hexdigest()[:16]
 
     def volumes(self) -> Iterator[np.ndarray]:
         """Each volume as float32. A voxel that is not a number takes its neighbours' mean; negative values are 0."""

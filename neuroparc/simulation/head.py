@@ -249,7 +249,7 @@ class Head:
             real, imaginary = rng.standard_normal((2, *shape), np.float32) / protocol.snr
             data[..., number] = 200 * np.hypot(clean + real, imaginary)
         return Acquisition(
-            nib.Nifti1Image(data, grid.affine), 1000.0 * vectors.any(axis=1), (vectors @ fsl_axes(grid)).T
+            nib.Nifti1Image(data, grid.affine), np.r_[0, [1000.0] * protocol.directions], (vectors @ fsl_axes(grid)).T
         )
 
 

@@ -68,10 +68,11 @@ def track(
     scan, regions = read_diffusion(dwi, bval, bvec, grad), read_segmentation(segmentation)
     inputs = [dwi, segmentation, *gradient_files(dwi, bval, bvec, grad)]
     if output is not None:
-        guard_folder(output, "track", FILES, inputs=inputs, overwrite=overwrite)
+        guard_folder(output, "track", FILES, identity={"scan": scan.digest}, inputs=inputs, overwrite=overwrite)
     tracking = track_scan(scan, regions, values, aligned=aligned, streamlines=int(streamlines), voxel_size=voxel_size)
     if output is not None:
-        identity = {"seed": "".join(seed_digest(profiles.seed) for profiles in tracking.profiles.values())}
+        seeds = "".join(seed_digest(profiles.seed) for profiles in tracking.profiles.values())
+        identity = {"scan": scan.digest, "seed": seeds}
         guard = guard_folder(output, "track", FILES, identity=identity, inputs=inputs, overwrite=overwrite)
         with guard.writing() as folder:
             write_tracking(tracking, folder)

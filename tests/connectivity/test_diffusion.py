@@ -77,7 +77,8 @@ def phantom():
     rows = np.zeros(inside.shape, np.int32)
     rows[inside] = np.arange(1, inside.sum() + 1)
     field = Field(rows, 2, fibres.deconvolve(signal, kernel(), 4), 4, labels.astype(np.uint8))
-    return field, Rules(np.array([-1, -1, 0, 1, 2, 3]), np.array([0, 0, 0, 1, 2, 3]), np.array([1.0, 0, 0, 0, 0, 0]))
+    target = np.array([-1, -1, 0, 1, 2, 3])
+    return field, Rules(target, target.clip(0), np.full(6, -1), np.array([1.0, 0, 0, 0, 0, 0]))
 
 
 STARTS = np.array([[25.0, 45, 20], [45, 65, 20], [45, 45, 20], [62, 62, 20]])
@@ -95,10 +96,18 @@ def test_streamlines_follow_their_own_bundle_through_a_crossing(phantom):
 def test_a_groups_count_does_not_depend_on_how_it_is_divided(phantom):
     field, rules = phantom
     outer = (np.hypot(*np.indices((91, 91)) - 45) > 31)[..., None] & (field.labels == 2)
-    divided = Rules(np.r_[rules.target, 4], np.r_[rules.group, 0], np.r_[rules.allowance, 0])
+    divided = Rules(np.r_[rules.target, 4], np.r_[rules.group, 0], np.full(7, -1), np.r_[rules.allowance, 0])
     whole = Tracker(field).count(STARTS, 2, 300, rules, 4)
     parts = Tracker(replace(field, labels=np.where(outer, 6, field.labels))).count(STARTS, 2, 300, divided, 5)
     assert_array_equal(parts[:, 0] + parts[:, 4], whole[:, 0])
+
+
+def test_a_target_can_require_another_on_the_way(phantom):
+    field, rules = phantom
+    plain = Tracker(field).count(STARTS[:1], 2, 300, rules, 4)
+    strict = Tracker(field).count(STARTS[:1], 2, 300, replace(rules, after=np.array([-1, -1, -1, -1, 0, -1])), 4)
+    assert plain[0, 2] > 100
+    assert_array_equal(strict, plain * [1, 1, 0, 1])
 
 
 def test_counts_are_the_same_on_any_number_of_threads(phantom, monkeypatch):

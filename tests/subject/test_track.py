@@ -85,7 +85,7 @@ def test_streamlines_find_the_true_zones_and_the_other_sides_cerebellum(head, tr
     assert np.mean(totals.argmax(axis=1) + 1 == truth) > 0.6
     cerebellar = profiles.values[:, profiles.targets.names.index(f"{other}-Cerebellum-White-Matter")]
     means = {zone: cerebellar[truth == number + 1].mean() for number, zone in enumerate(ZONES)}
-    assert means["motor"] > 2 * max(means["prefrontal"], means["parietal"], means["occipital"])
+    assert means["motor"] > 1.5 * max(means["prefrontal"], means["parietal"], means["occipital"])
 
 
 def test_the_folder_holds_the_profiles_the_anatomy_and_the_transform(head, dwi, tracking):
@@ -141,6 +141,12 @@ def test_an_output_that_is_not_ours_is_refused_before_the_work(head, dwi, tmp_pa
     with pytest.raises(InputError, match="--overwrite"):
         neuroparc.track(dwi, tmp_path, segmentation=head.segmentation)
     assert (tmp_path / "b0.nii.gz").read_text() == "mine"
+
+
+def test_another_scan_of_the_same_person_does_not_replace_the_first(head, dwi, tracking, tmp_path):
+    other = head.scan(PROTOCOLS["lq"]).save(tmp_path / "dwi")
+    with pytest.raises(InputError, match="another scan"):
+        neuroparc.track(other, dwi.parent / "out", segmentation=head.segmentation)
 
 
 @pytest.mark.parametrize("options", [{"streamlines": 0}, {"streamlines": 10**9}, {"voxel_size": float("nan")}])

@@ -39,6 +39,7 @@ class Rules:
 
     target: np.ndarray  # (n_labels,) the column in which it is counted, or -1
     group: np.ndarray  # (n_labels,) under 64; a streamline counts only for the first target that it reaches of a group
+    after: np.ndarray  # (n_labels,) the group that it must have reached before it counts here, or -1
     allowance: np.ndarray  # (n_labels,) the share of its life that a streamline spends on each step here
 
 
@@ -76,7 +77,7 @@ class Tracker:
                 *(centres[piece], piece.start, float(size), streamlines, least),
                 *(field.rows, float(field.voxel_mm), self._amplitudes, self._sums),
                 *(self._directions * STEP_MM, self._cones, self._cone_axes, round(MAX_LENGTH_MM / STEP_MM)),
-                *(field.labels, rules.target, rules.group, rules.allowance, counts[piece]),
+                *(field.labels, rules.target, rules.group, rules.after, rules.allowance, counts[piece]),
             )
 
         in_parallel(run, pieces(len(centres), 16))
@@ -111,6 +112,7 @@ def _track(
     labels: np.ndarray,
     target: np.ndarray,
     group: np.ndarray,
+    after: np.ndarray,
     allowance: np.ndarray,
     counts: np.ndarray,
 ) -> None:
@@ -160,6 +162,8 @@ def _track(
                 step += 1
                 label = labels[int(x + 0.5), int(y + 0.5), int(z + 0.5)]
                 life -= allowance[label]
-                if target[label] >= 0 and not reached >> group[label] & 1:
+                if target[label] < 0 or reached >> group[label] & 1:
+                    continue
+                if after[label] < 0 or reached >> after[label] & 1:
                     reached |= 1 << group[label]
                     counts[voxel, target[label]] += 1

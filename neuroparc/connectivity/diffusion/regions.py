@@ -142,9 +142,13 @@ def _plan(segmentation: Segmentation, side: Side, seed: Seed, in_seed: np.ndarra
             return 1.0
         return STEP_MM / _REACH_MM.get(region.tissue, np.inf)
 
+    # From the cerebrum, a streamline that gets to the cerebellum without the brainstem has jumped the tentorium.
+    cerebellar = np.array([region.group.endswith("cerebellum") for region in present])
+    by_way_of = groups.index("brainstem") if "brainstem" in groups and not (cerebellar & in_seed).any() else -1
     rules = Rules(
         np.array([column.get(region.index, -1) for region in present]),
         np.array([groups.index(region.group) if region.index in column else 0 for region in present]),
+        np.where(cerebellar, by_way_of, -1),
         np.where(in_seed, 0, [allowance(region) for region in present]),
     )
 
