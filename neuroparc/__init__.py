@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Public name -> its module, loaded on first use so that `neuroparc --help` does not pay for numpy.
 _EXPORTS = {

@@ -15,6 +15,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from neuroparc.method.scorers import nonlinear_design
 
 from neuroparc.atlas import frame
 from neuroparc.cohort.evaluate import score_model
@@ -26,7 +27,6 @@ from neuroparc.io.model import Model
 from neuroparc.method import calibration, protocol
 from neuroparc.method import fit_scorer as scorer
 from neuroparc.method.metrics import calibration_error, dice, reliability
-from neuroparc.method.scorers import nonlinear_design
 from neuroparc.models.field.inla import projection
 from neuroparc.models.field.knots import place_knots
 from neuroparc.models.field.sampling import sharpening

@@ -11,12 +11,12 @@ import tempfile
 import warnings
 
 import numpy as np
+from neuroparc.method.fit_cohort import SMOOTHING_MM
 from sklearn.linear_model import LogisticRegressionCV
 from timing import NEUROPARC, best, run
 
 from neuroparc.cohort.reading import read_subjects
 from neuroparc.method.features import Features
-from neuroparc.method.fit_cohort import SMOOTHING_MM
 
 PATIENCE = 150
 

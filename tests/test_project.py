@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Each may import only those before it.
 LAYERS = (
-    *("errors", "data", "numerics", "models", "atlas", "checks", "method", "labelling", "io"),
+    *("errors", "settings", "data", "numerics", "models", "atlas", "checks", "method", "labelling", "io"),
     *("connectivity", "simulation", "views", "subject", "cohort", "tools", "graphs", "estimators", "cli", "__main__"),
 )
 

@@ -10,18 +10,24 @@ import numpy as np
 from neuroparc.atlas.template import Template, blur, fit_warp, warped
 from neuroparc.data.geometry import Seed
 from neuroparc.numerics.lattice import spaced_sample
+from neuroparc.settings import MOST_SHAPES, Settings
 
-_EDGE = 0.13  # blur of a seed's outline, in radii: wide enough to hide its voxels
-_STIFFNESS = 0.05
-_POINTS = 1500  # voxels that drive the warp
-_ROUNDS = 3
-_SHAPES = 32  # seeds that define the mean shape
+_ROUNDS = 3  # of averaging the outlines and warping each to the average
+
+
+@dataclass(frozen=True, eq=False)
+class Position:
+    """Where a seed's voxels lie in the frame."""
+
+    place: np.ndarray  # (n, 3) in radii
+    depth: np.ndarray  # (n,) about 1 inside the seed and 0.6 at its surface
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
     covariance: np.ndarray  # (3, 3) the training seeds' mean second moments, in mm^2
     outline: Template  # their mean density
+    settings: Settings  # those of the model that it belongs to
 
     @property
     def radius(self) -> float:
@@ -32,23 +38,22 @@ class Frame:
         """The largest factor by which the seed is stretched or squeezed to fit, in any direction."""
         return float(np.exp(np.abs(np.log(np.linalg.eigvalsh(_transport(seed, self.covariance)))).max()))
 
-    def locate(self, seed: Seed) -> tuple[np.ndarray, np.ndarray]:
-        """Each voxel's (n, 3) position in the frame, and its (n,) depth: about 1 inside and 0.6 at the surface."""
+    def locate(self, seed: Seed) -> Position:
         place = _stretched(seed, self.covariance)
-        depth = _depth(seed, place)
-        return warped(place, _bend(self.outline, place, depth)), depth
+        depth = _depth(seed, place, self.settings)
+        return Position(warped(place, _bend(self.outline, place, depth, self.settings)), depth)
 
 
-def learn_frame(seeds: list[Seed]) -> Frame:
-    seeds = [seeds[i] for i in spaced_sample(len(seeds), _SHAPES)]
+def learn_frame(seeds: list[Seed], settings: Settings) -> Frame:
+    seeds = [seeds[i] for i in spaced_sample(len(seeds), MOST_SHAPES)]
     covariance = np.mean([_moments(seed) for seed in seeds], axis=0)
     starts = places = [_stretched(seed, covariance) for seed in seeds]
-    depths = [_depth(seed, place) for seed, place in zip(seeds, starts, strict=True)]
+    depths = [_depth(seed, place, settings) for seed, place in zip(seeds, starts, strict=True)]
     for _ in range(_ROUNDS):
-        outline = _density(seeds, places)
-        warps = np.array([_bend(outline, place, depth) for place, depth in zip(starts, depths, strict=True)])
+        outline = _density(seeds, places, settings)
+        warps = np.array([_bend(outline, *start, settings) for start in zip(starts, depths, strict=True)])
         places = [warped(place, warp) for place, warp in zip(starts, warps - warps.mean(axis=0), strict=True)]
-    return Frame(covariance, _density(seeds, places))
+    return Frame(covariance, _density(seeds, places, settings), settings)
 
 
 def _moments(seed: Seed) -> np.ndarray:
@@ -73,18 +78,18 @@ def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
     return vectors * values**exponent @ vectors.T
 
 
-def _density(seeds: list[Seed], places: list[np.ndarray]) -> Template:
-    lattice = Template.around(places)
+def _density(seeds: list[Seed], places: list[np.ndarray], settings: Settings) -> Template:
+    lattice = Template.around(places, settings)
     mass = np.concatenate([seed.sizes / seed.sizes.sum() for seed in seeds]) / len(seeds)
     sums = lattice.sums(np.vstack(places), mass[:, None])
-    density = blur(sums, _EDGE)
-    return Template(lattice.origin, density * np.float32(0.8 / np.vdot(sums, density)))
+    density = blur(sums, settings.outline_blur, lattice.step)
+    return Template(lattice.origin, lattice.step, density * np.float32(0.8 / np.vdot(sums, density)))
 
 
-def _depth(seed: Seed, place: np.ndarray) -> np.ndarray:
-    return _density([seed], [place]).at(place)[:, 0]
+def _depth(seed: Seed, place: np.ndarray, settings: Settings) -> np.ndarray:
+    return _density([seed], [place], settings).at(place)[:, 0]
 
 
-def _bend(outline: Template, place: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    some = spaced_sample(len(place), _POINTS)
-    return fit_warp(outline, place[some], depth[some, None], np.ones(len(some)), _STIFFNESS)
+def _bend(outline: Template, place: np.ndarray, depth: np.ndarray, settings: Settings) -> np.ndarray:
+    some = spaced_sample(len(place), settings.warp_points)
+    return fit_warp(outline, place[some], depth[some, None], np.ones(len(some)), settings.shape_stiffness, settings)

@@ -3,11 +3,10 @@
 import numpy as np
 
 from neuroparc.errors import InputError
+from neuroparc.settings import Settings
 
-_FLOOR = 0.002  # an atlas's zero means "not seen", not "impossible"
 
-
-def class_probabilities(maps: np.ndarray, values: np.ndarray, source: str) -> np.ndarray:
+def class_probabilities(maps: np.ndarray, values: np.ndarray, source: str, settings: Settings) -> np.ndarray:
     """(n, K) probabilities of the classes with these label `values`, from (n, m) maps of the non-zero ones."""
     n_labels = np.count_nonzero(values)
     if maps.shape[1] != n_labels:
@@ -17,4 +16,5 @@ def class_probabilities(maps: np.ndarray, values: np.ndarray, source: str) -> np
         )
     if n_labels < len(values):
         maps = np.column_stack([np.maximum(1 - maps.sum(axis=1), 0), maps])
-    return (maps + _FLOOR) / (maps + _FLOOR).sum(axis=1, keepdims=True)
+    maps = maps + settings.supplied_floor
+    return maps / maps.sum(axis=1, keepdims=True)

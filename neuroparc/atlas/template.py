@@ -10,30 +10,32 @@ import numpy as np
 from neuroparc.data.geometry import CORNERS
 from neuroparc.numerics.lattice import corners, weights_of
 from neuroparc.numerics.smoothing import convolve_box, gaussian_matrix
-
-STEP = 0.125  # 1.5 mm in a thalamus
-_MARGIN = 0.4  # room for a new seed that reaches beyond all the training seeds
-_REACH = 4.0  # stray voxels further out than this share the outermost nodes
-_WARP_STEPS = 4
+from neuroparc.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
 class Template:
     origin: np.ndarray  # (3,) position of the first node
-    values: np.ndarray  # (x, y, z, m) float32
+    step: float  # between nodes
+    values: np.ndarray  # (x, y, z, m)
 
     @classmethod
-    def around(cls, places: list[np.ndarray]) -> "Template":
+    def around(cls, places: list[np.ndarray], settings: Settings) -> "Template":
         """A lattice without values that covers every (n, 3) set of positions."""
-        low = np.maximum(np.min([p.min(axis=0) for p in places], axis=0), -_REACH) - _MARGIN
-        high = np.minimum(np.max([p.max(axis=0) for p in places], axis=0), _REACH) + _MARGIN
-        origin = np.floor(low / STEP) * STEP
-        return cls(origin, np.zeros((*np.ceil((high - origin) / STEP + 1).astype(int), 0), np.float32))
+        step, extent, margin = settings.lattice_step, settings.lattice_extent, settings.lattice_margin
+        low = np.maximum(np.min([p.min(axis=0) for p in places], axis=0), -extent) - margin
+        high = np.minimum(np.max([p.max(axis=0) for p in places], axis=0), extent) + margin
+        origin = np.floor(low / step) * step
+        return cls(origin, step, np.zeros((*np.ceil((high - origin) / step + 1).astype(int), 0), np.float32))
+
+    def rounded(self) -> "Template":
+        """In half precision, which is ample for a mean over people and halves a model's file."""
+        return Template(self.origin, self.step, self.values.astype(np.float16))
 
     def sums(self, place: np.ndarray, values: np.ndarray) -> np.ndarray:
         """(n, m) values at (n, 3) positions, shared out among the nodes around each."""
         shape = self.values.shape[:3]
-        nodes, factors = corners((place - self.origin) / STEP, shape)
+        nodes, factors = corners((place - self.origin) / self.step, shape)
         weights, size = weights_of(factors), int(np.prod(shape))
         sums = [np.bincount(nodes.ravel(), (weights * column[:, None]).ravel(), size) for column in values.T]
         return np.stack(sums, axis=-1, dtype=np.float32).reshape(*shape, -1)
@@ -46,28 +48,38 @@ class Template:
     def slopes(self, place: np.ndarray) -> np.ndarray:
         """(n, 3, m) derivatives of `at`."""
         around, factors = self._around(place)
-        rates = np.roll(factors, 1, axis=2) * np.roll(factors, 2, axis=2) * (2 * CORNERS - 1) / STEP
+        rates = np.roll(factors, 1, axis=2) * np.roll(factors, 2, axis=2) * (2 * CORNERS - 1) / self.step
         return rates.transpose(0, 2, 1) @ around
 
     def _around(self, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        nodes, factors = corners((place - self.origin) / STEP, self.values.shape[:3])
-        return self.values.reshape(-1, self.values.shape[3])[nodes], factors
+        nodes, factors = corners((place - self.origin) / self.step, self.values.shape[:3])
+        return self.values.reshape(-1, self.values.shape[3])[nodes].astype(np.float32, copy=False), factors
 
 
-def blur(box: np.ndarray, width: float) -> np.ndarray:
+def blur(box: np.ndarray, width: float, step: float) -> np.ndarray:
     """Convolve an (x, y, z, m) array with a Gaussian of unit sum."""
-    line = np.arange(max(box.shape[:3])) * STEP
+    line = np.arange(max(box.shape[:3])) * step
     kernel = gaussian_matrix(line, line, width)
     kernel /= 2 * kernel[0].sum() - 1
     return convolve_box(box, [kernel[:n, :n] for n in box.shape[:3]])
 
 
-def average(places: list[np.ndarray], values: list[np.ndarray], shares: list[np.ndarray], width: float) -> Template:
-    """The weighted kernel average of subjects' (n, m) values, continued smoothly beyond their edges."""
-    lattice, weight = Template.around(places), np.concatenate(shares)[:, None]
+def average(
+    places: list[np.ndarray],
+    values: list[np.ndarray],
+    width: float,
+    settings: Settings,
+    weights: list[np.ndarray] | None = None,
+) -> Template:
+    """The kernel average of subjects' (n, m) values, continued smoothly beyond their edges.
+
+    Without (n,) `weights`, each subject counts equally.
+    """
+    lattice, step = Template.around(places, settings), settings.lattice_step
+    weight = np.concatenate(weights or [np.full(len(place), 1 / len(place)) for place in places])[:, None]
     sums = lattice.sums(np.vstack(places), weight * np.column_stack([np.ones(len(weight)), np.vstack(values)]))
-    sums = blur(sums, width) + 0.01 * blur(sums, 3 * width)
-    return Template(lattice.origin, sums[..., 1:] / (sums[..., :1] + 1e-12))
+    sums = blur(sums, width, step) + 0.01 * blur(sums, 3 * width, step)
+    return Template(lattice.origin, step, sums[..., 1:] / (sums[..., :1] + 1e-12))
 
 
 def polynomial(place: np.ndarray) -> np.ndarray:
@@ -78,7 +90,7 @@ def polynomial(place: np.ndarray) -> np.ndarray:
 
 
 def fit_warp(
-    template: Template, place: np.ndarray, values: np.ndarray, share: np.ndarray, stiffness: float
+    template: Template, place: np.ndarray, values: np.ndarray, share: np.ndarray, stiffness: float, settings: Settings
 ) -> np.ndarray:
     """(10, 3) coefficients C such that the template at place + polynomial(place) C resembles (n, m) values.
 
@@ -88,7 +100,7 @@ def fit_warp(
     basis = polynomial(place)
     pairs = (share[:, None, None] * basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
     warp = np.zeros((basis.shape[1], 3))
-    for _ in range(_WARP_STEPS):
+    for _ in range(settings.warp_steps):
         moved = place + basis @ warp
         residual, slopes = values - template.at(moved), template.slopes(moved)
         residual -= share @ residual / share.sum()

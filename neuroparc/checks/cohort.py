@@ -21,6 +21,7 @@ from neuroparc.checks.usable import require_usable
 from neuroparc.data.profiles import Profiles, Scan, Subject, Targets
 from neuroparc.data.targets import common_targets, listing, match_targets
 from neuroparc.errors import InputError
+from neuroparc.settings import SETTINGS
 
 _FEWEST_TO_HIDE_IN = 3  # people; the mean of fewer is not stored if the other quality has more
 _MOST_CAVEATS = 8  # of the training scans' own, the most frequent first
@@ -185,7 +186,7 @@ def _require_atlases(scans: list[tuple[str, Scan]], values: np.ndarray) -> None:
     for name, scan in scans:
         if scan.atlas is not None:
             source, member = f"The atlas of {name}", np.asarray(scan.labels)[:, None] == values
-            supplied = class_probabilities(scan.atlas, values, source)
+            supplied = class_probabilities(scan.atlas, values, source, SETTINGS)
             try:
                 require_atlas(supplied, member.astype(float), names, source)
             except InputError as error:

@@ -23,9 +23,19 @@ _CUES = {
 }
 
 
-def side_of(profiles: Profiles) -> Side | None:
-    """The scan's hemisphere, from its CIFTI structure, else its position in a template, else its targets' names."""
-    return next(iter(_cues(profiles).values()), None)
+class WrongSide(InputError):
+    """A scan is of the other hemisphere than a model's."""
+
+    evidence = ""  # how that is known
+
+
+def side_of(profiles: Profiles, crossed: bool = False) -> Side | None:
+    """The scan's hemisphere, from its CIFTI structure, else its position in a template, else its targets' names.
+
+    `crossed` says that the targets are in the other hemisphere than the seed.
+    """
+    sides = (OTHER_SIDE[side] if crossed and cue == "names" else side for cue, side in _cues(profiles).items())
+    return next(sides, None)
 
 
 def _cues(profiles: Profiles) -> dict[str, Side]:
@@ -103,7 +113,9 @@ class Hemisphere:
     @staticmethod
     def _refuse(profiles: Profiles, evidence: str, trained: str) -> NoReturn:
         other = OTHER_SIDE[trained]
-        raise InputError(
+        error = WrongSide(
             f"{profiles.source}: by {evidence} this is the {other} hemisphere, but the model is for the {trained}. "
             f"Use a model trained with --side {other}. If it is the {trained} hemisphere, check the files' orientation."
         )
+        error.evidence = evidence
+        raise error

@@ -1,83 +1,90 @@
 """What `evaluate` compares a model with. Each baseline gives class probabilities, and shares the decision rule."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GroupKFold, KFold
 
-from neuroparc.atlas.learned import AtlasLearner
-from neuroparc.data.profiles import Scan, Subject
+from neuroparc.data.profiles import Profiles, Subject
 from neuroparc.io.model import Model
-from neuroparc.method.classifier import predict
-from neuroparc.method.examples import rows_per_subject
+from neuroparc.method.examples import Example, labelled
 from neuroparc.method.features import Features
-from neuroparc.method.fit_classifier import labelling
-from neuroparc.method.fit_cohort import SMOOTHING_MM, locate
+from neuroparc.method.fit import examples_of
+from neuroparc.method.predict import predict
+from neuroparc.numerics.lattice import spaced_sample
+from neuroparc.settings import MOST_SCANS
 
-Predictor = Callable[[Scan], np.ndarray]  # a prepared scan -> (n, K)
-_LASSO_PENALTIES = np.logspace(-3, -1, 4)  # inverse strengths
+Predictor = Callable[[Profiles, np.ndarray | None], np.ndarray]  # a scan and its supplied atlas -> (n, K)
+_LASSO_PATH = np.logspace(-3, 2, 11)  # inverse penalties, from no weight at all to hardly any penalty
 _TREES = 100
 
 
 def classifier_of(model: Model, quality: str) -> Predictor:
     classifier = model.classifiers[quality]
-    return lambda scan: np.exp(predict(classifier, model.frame, model.atlas, scan.profiles, scan.atlas)[0])
+    return lambda scan, supplied: np.exp(
+        predict(classifier, model.frame, model.atlas, scan, supplied).log_probabilities
+    )
 
 
 def atlas_of(model: Model) -> Predictor:
-    return lambda scan: model.atlas.at(model.frame.locate(scan.profiles.seed)[0]) if scan.atlas is None else scan.atlas
+    return lambda scan, supplied: model.atlas.at(model.frame.locate(scan.seed).place) if supplied is None else supplied
 
 
 def generic_classifiers(model: Model, subjects: list[Subject], quality: str) -> dict[str, Predictor]:
-    """Lasso on the smoothed profiles; extra trees on those, their zone sums, position and the model's atlas."""
-    sigma, n_classes, zones = SMOOTHING_MM[quality], len(model.values), model.targets.zones or ()
-    members = np.array([[zone == name for zone in zones] for name in sorted(set(zones) - {""})], np.float32).T
-    best = {i: scan for i, s in enumerate(subjects) if (scan := s.high or s.low) and scan.labels is not None}
-    scans = {i: scan for i in best if (scan := getattr(subjects[i], quality))} or best
-    most = rows_per_subject(len(scans), len(model.targets))
-    everyone = {i: locate(i, scan, model.frame, most) for i, scan in best.items()}
-    sites = {i: everyone[i] if scan is best[i] else locate(i, scan, model.frame, most) for i, scan in scans.items()}
+    """Lasso on the smoothed profiles; extra trees on those, their zone sums, position and any supplied atlas."""
+    found = examples_of(subjects, model.values, model.frame)
+    examples: list[Example] = labelled(found[quality]) or labelled(found["high"] + found["low"])
+    examples = [examples[i] for i in spaced_sample(len(examples), MOST_SCANS)]
+    zones, one_hot = model.targets.zones or [""] * len(model.targets), np.eye(len(model.values))
+    members = np.equal.outer(zones, np.setdiff1d(zones, [""])).astype(np.float32)
 
-    def context(features: np.ndarray, place: np.ndarray, atlas: np.ndarray) -> np.ndarray:
-        return np.hstack([features, features @ members if members.size else features[:, :0], place, atlas])
+    def features_of(scan: Profiles) -> np.ndarray:
+        return Features.of(scan, examples[0].sigma, model.frame.settings).matrix
 
-    learner = AtlasLearner({i: labelling(site) for i, site in everyone.items()}, n_classes)
-    rows, classes, weight, groups = [], [], [], []
-    for i, site in sites.items():
-        place, features = site.place[site.rows], Features.of(scans[i].profiles, sigma).rows(site.rows)
-        atlas = learner.left_out(i, place)[0] if site.supplied is None else site.supplied[site.rows]
-        rows.append(context(features, place, atlas))
-        classes.append(np.asarray(site.classes)[site.rows])
-        weight.append(site.share * len(site.rows))
-        groups.append(np.full(len(site.rows), i))
-    X, y, w, group = map(np.concatenate, (rows, classes, weight, groups))
-    lasso = _lasso(X[:, : len(model.targets)], y, w, group)
-    trees = ExtraTreesClassifier(_TREES, min_samples_leaf=3, random_state=0).fit(X, y, w)
+    def tree_inputs(features: np.ndarray, place: np.ndarray, supplied: np.ndarray | None) -> np.ndarray:
+        return np.hstack(
+            [features, features @ members, place, *([supplied] if supplied is not None and model.needs_atlas else [])]
+        )
 
-    def by_lasso(scan: Scan) -> np.ndarray:
-        return lasso.predict_proba(Features.of(scan.profiles, sigma).matrix) @ np.eye(n_classes)[lasso.classes_]
+    inputs = [
+        tree_inputs(e.features, e.row_places, e.supplied if e.supplied is None else e.supplied[e.rows])
+        for e in examples
+    ]
+    X, y = np.vstack(inputs), np.concatenate([e.row_classes for e in examples])
+    weight = np.concatenate([e.weight for e in examples])
+    weight /= weight.mean()
+    people = np.repeat([e.person for e in examples], [len(e.rows) for e in examples])
+    lasso = _lasso(X[:, : len(model.targets)], y, weight, people)
+    trees = ExtraTreesClassifier(_TREES, min_samples_leaf=3, random_state=0).fit(X, y, weight)
 
-    def by_trees(scan: Scan) -> np.ndarray:
-        place = model.frame.locate(scan.profiles.seed)[0]
-        inputs = context(Features.of(scan.profiles, sigma).matrix, place, atlas_of(model)(scan))
-        return trees.predict_proba(inputs) @ np.eye(n_classes)[trees.classes_]
+    def by_lasso(scan: Profiles, _supplied: np.ndarray | None) -> np.ndarray:
+        return lasso.predict_proba(features_of(scan)) @ one_hot[lasso.classes_]
+
+    def by_trees(scan: Profiles, supplied: np.ndarray | None) -> np.ndarray:
+        own = tree_inputs(features_of(scan), model.frame.locate(scan.seed).place, supplied)
+        return trees.predict_proba(own) @ one_hot[trees.classes_]
 
     return {"lasso": by_lasso, "extra-trees": by_trees}
 
 
-def _lasso(X: np.ndarray, y: np.ndarray, weight: np.ndarray, group: np.ndarray) -> LogisticRegressionCV:
-    """The penalty is chosen between subjects where there are several."""
-    n_groups = len(np.unique(group))
-    folds = (
-        GroupKFold(min(3, n_groups)).split(X, y, group)
-        if n_groups > 1
-        else KFold(3, shuffle=True, random_state=0).split(X)
-    )
-    lasso = LogisticRegressionCV(
-        Cs=_LASSO_PENALTIES, cv=list(folds), l1_ratios=[1.0], solver="saga", tol=1e-2, max_iter=30, random_state=0
-    )
-    with warnings.catch_warnings(action="ignore"):
-        return lasso.fit(X, y, weight)
+def _lasso(X: np.ndarray, y: np.ndarray, weight: np.ndarray, people: np.ndarray) -> LogisticRegression:
+    """Follow the path from the strongest penalty until the loss on left-out people has risen twice in a row."""
+    n_people = len(set(people))
+    splitter = GroupKFold(min(3, n_people)) if n_people > 1 else KFold(3, shuffle=True, random_state=0)
+    splits = [(fit, held) for fit, held in splitter.split(X, y, people if n_people > 1 else None) if np.ptp(y[fit])]
+    settings = {"l1_ratio": 1.0, "solver": "saga", "tol": 3e-3, "max_iter": 5000, "warm_start": True, "random_state": 0}
+    models, losses = [LogisticRegression(**settings) for _ in splits], []
+    for C in _LASSO_PATH:
+        losses.append(0.0)
+        for model, (fit, held) in zip(models, splits, strict=True):
+            model.set_params(C=C).fit(X[fit], y[fit], weight[fit])
+            seen = held[np.isin(y[held], model.classes_)]
+            losses[-1] += log_loss(
+                y[seen], model.predict_proba(X[seen]), sample_weight=weight[seen], labels=model.classes_
+            )
+        if len(losses) > 2 and losses[-3] < losses[-2] < losses[-1]:
+            break
+    return LogisticRegression(C=_LASSO_PATH[np.argmin(losses)], **settings).fit(X, y, weight)

@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from neuroparc.atlas.supplied import class_probabilities
 from neuroparc.checks.labels import labelled
 from neuroparc.checks.people import identify
 from neuroparc.cohort.baselines import atlas_of, classifier_of, generic_classifiers
 from neuroparc.cohort.evaluation import OURS, Evaluation, Trial
 from neuroparc.cohort.executor import executor
 from neuroparc.cohort.reading import read_subjects
-from neuroparc.cohort.train import Recipe, fit_vetted, prepare, recipe_of, vet_for, warn_of
+from neuroparc.cohort.train import Recipe, fit_vetted, on_one_side, recipe_of, vet_for, warn_of
 from neuroparc.data.profiles import Subject
+from neuroparc.data.targets import match_targets
 from neuroparc.errors import InputError
 from neuroparc.io.cohort import Cohort
 from neuroparc.io.files import AnyPath, Source
@@ -88,6 +90,10 @@ def compare(
     scheduler: Any = None,
 ) -> Evaluation:
     """`evaluate`, for subjects in memory."""
+    cross_validating = others is subjects
+    everyone, recipe = on_one_side(subjects if cross_validating else subjects + others, recipe)
+    subjects = everyone[: len(subjects)]
+    others = subjects if cross_validating else everyone[len(subjects) :]
     warn_of(vet_for(subjects, recipe).findings)
     subjects, others = _as_people(subjects, others)
     quality = "low" if any(s.low and s.low.labels is not None for s in others) else "high"
@@ -132,7 +138,7 @@ def _plan(subjects: list[Subject], tested: list[Subject], folds: int, source: st
 
 def _run_fold(subjects: list[Subject], tested: list[Subject], recipe: Recipe, quality: str, fold: Fold) -> list[Trial]:
     cohort = vet_for([subjects[i] for i in fold[0]], recipe)
-    model = fit_vetted(cohort, recipe, ("high", "low") if quality == "low" else ("high",))
+    model = fit_vetted(cohort, recipe)
     return score_model(model, cohort.subjects, [tested[i] for i in fold[1]], recipe, quality)
 
 
@@ -144,17 +150,21 @@ def score_model(
     if quality == "low":
         if low := [replace(s, high=None) for s in training if s.low and s.low.labels is not None]:
             alike = replace(recipe, like=model)
-            baselines["low-only"] = classifier_of(fit_vetted(vet_for(low, alike), alike, ("low",)), "low")
+            baselines["low-only"] = classifier_of(fit_vetted(vet_for(low, alike), alike), "low")
         if "high" in model.classifiers:
             baselines["high-unchanged"] = classifier_of(model, "high")
-    baselines |= generic_classifiers(model, [prepare(s, model.targets, model.values) for s in training], quality)
+    baselines |= generic_classifiers(model, training, quality)
     trials = []
     for subject in tested:
-        raw, scan = getattr(subject, quality), getattr(prepare(subject, model.targets, model.values), quality)
-        ours, truth = label_scan(model, raw.profiles, scan.atlas, quality), raw.labels
+        scan, side = getattr(subject, quality), "left" if model.side == "both" else None  # it is mirrored already
+        supplied, truth = scan.atlas, scan.labels
+        if supplied is not None:
+            supplied = class_probabilities(supplied, model.values, f"The atlas of {subject.name}", model.frame.settings)
+        ours = label_scan(model, scan.profiles, supplied, quality, side=side)
+        matched = match_targets(scan.profiles, model.targets)
         trials.append(_score(OURS, subject, ours, truth))
         for method, predictor in baselines.items():
-            p = predictor(scan)
+            p = predictor(matched, supplied)
             labels = model.values[decide(p, ours.seed.sizes, model.background)]
             theirs = replace(ours, labels=labels, probabilities=p[:, model.background :], structures=())
             trials.append(_score(method, subject, theirs, truth))

@@ -20,11 +20,11 @@ from neuroparc.method.features import Features
 from neuroparc.numerics.graph import Graph
 from neuroparc.numerics.lattice import spaced_sample
 from neuroparc.numerics.target_graph import target_graph
+from neuroparc.settings import FEATURE_SMOOTHING_MM, SETTINGS
 
 log = logging.getLogger(__name__)
 
 _SCANS, _ROWS = 4, 256  # scans, and voxels of each, that co-activation is measured on
-_SIGMA = 2.0  # millimetres of smoothing, without which a few streamlines show no correlation
 
 
 def cohort_graph(scans: list[Profiles], surfaces: Sequence[Source], atlas: Source | None) -> Graph:
@@ -36,7 +36,9 @@ def cohort_graph(scans: list[Profiles], surfaces: Sequence[Source], atlas: Sourc
     def values() -> np.ndarray:
         log.info("Joining targets of unknown position by co-activation")
         chosen = (scans[number] for number in spaced_sample(len(scans), _SCANS))
-        return np.vstack([Features.of(s, _SIGMA).rows(spaced_sample(len(s.seed), _ROWS)) for s in chosen])
+        return np.vstack(
+            [Features.of(s, FEATURE_SMOOTHING_MM, SETTINGS).rows(spaced_sample(len(s.seed), _ROWS)) for s in chosen]
+        )
 
     return target_graph(targets, values, meshes=meshes, atlas=regions)
 

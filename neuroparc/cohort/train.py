@@ -6,26 +6,26 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from neuroparc import __version__
 from neuroparc.atlas.supplied import class_probabilities
 from neuroparc.checks.cohort import Vetted, vet
 from neuroparc.checks.labels import labelled
+from neuroparc.checks.people import scans_of
 from neuroparc.checks.priors import check_atlas
+from neuroparc.checks.side import Hemisphere, side_of
 from neuroparc.cohort.reading import read_subjects
 from neuroparc.data.labels import Label, label_table
-from neuroparc.data.profiles import Profiles, Scan, Subject, Targets
-from neuroparc.data.targets import listing, match_targets
+from neuroparc.data.mirror import mirror_subject
+from neuroparc.data.profiles import Profiles, Subject
+from neuroparc.data.targets import listing
 from neuroparc.errors import InputError, InputWarning
 from neuroparc.io.cohort import Cohort, cohort_name
 from neuroparc.io.files import AnyPath, Source
 from neuroparc.io.model import Model
 from neuroparc.io.reading import Reading
 from neuroparc.io.tables import read_label_names
-from neuroparc.method.fit_cohort import train_cohort
-from neuroparc.method.fit_scorer import Method
-from neuroparc.method.scorers import Discriminant
+from neuroparc.method.fit import fit_cohort
+from neuroparc.method.fit_evidence import Task
 from neuroparc.numerics.graph import Graph
 from neuroparc.numerics.linalg import one_blas_thread
 
@@ -40,7 +40,7 @@ class Recipe:
 
     kind: str = "ard"
     names: tuple[Label, ...] = ()
-    side: str | None = None
+    side: str | None = None  # "both" once the right seeds have been mirrored
     source: str = "the cohort"  # how a message names it
     like: Model | None = None  # keep this model's labels and targets, so that the two can be compared
     surfaces: tuple[Source, ...] = ()  # these two tell a structured prior which targets adjoin
@@ -76,7 +76,7 @@ def train(
     targets: a table that names a stack's volumes, in order.
     label_names: a table of the labels' index, name and optional color.
     label_threshold: make one structure, label 1, of everything above this value.
-    side: use the rows of this hemisphere, "left" or "right".
+    side: use the rows of this hemisphere, "left" or "right". By default, rows of both train one model for both.
     target_surface: meshes of the target vertices, which tell the structured priors which targets adjoin.
     jobs, scheduler: the number of local worker processes, or a Dask scheduler's address or client.
     seed_value, seed_threshold: the seed is these labels of a segmentation, or what lies above this value.
@@ -102,16 +102,36 @@ def recipe_of(
     return Recipe(model, names, side, cohort_name(cohort), surfaces=surfaces, target_atlas=target_atlas)
 
 
-def fit_model(subjects: list[Subject], recipe: Recipe, qualities: tuple[str, ...] = ("high", "low")) -> Model:
-    """Vet subjects that are in memory, and train on them. `qualities` names the classifiers that are wanted."""
+def fit_model(subjects: list[Subject], recipe: Recipe) -> Model:
+    """Vet subjects that are in memory, and train on them."""
+    subjects, recipe = on_one_side(subjects, recipe)
     cohort = vet_for(subjects, recipe)
     warn_of(cohort.findings)
-    return fit_vetted(cohort, recipe, qualities)
+    return fit_vetted(cohort, recipe)
+
+
+def on_one_side(subjects: list[Subject], recipe: Recipe) -> tuple[list[Subject], Recipe]:
+    """If there are seeds of both sides, the subjects with the right ones mirrored, and a recipe for "both"."""
+    sides = [s.side or side_of(next(iter(scans_of(s).values())).profiles) for s in subjects]
+    if recipe.side != "both" and (recipe.side or not {"left", "right"} <= set(sides)):
+        return subjects, recipe
+    if unknown := [subject.name for subject, side in zip(subjects, sides, strict=True) if side is None]:
+        raise InputError(f"{recipe.source}: it has both sides, but none for {listing(unknown)}. Fill the side column.")
+    for side in ("left", "right"):  # before mirroring, so that a refusal names the side that the user knows
+        own = [
+            scan.profiles for s, at in zip(subjects, sides, strict=True) if at == side for scan in scans_of(s).values()
+        ]
+        if own:
+            Hemisphere.of(own, side)
+    subjects = [replace(subject, side=side) for subject, side in zip(subjects, sides, strict=True)]
+    return [mirror_subject(s) if s.side == "right" else s for s in subjects], replace(recipe, side="both")
 
 
 @one_blas_thread()
 def vet_for(subjects: list[Subject], recipe: Recipe) -> Vetted:
-    return vet(subjects, recipe.source, recipe.side, recipe.like.targets if recipe.like else None)
+    """The subjects are on one side."""
+    side = "left" if recipe.side == "both" else recipe.side
+    return vet(subjects, recipe.source, side, recipe.like.targets if recipe.like else None)
 
 
 def warn_of(findings: Iterable[str]) -> None:
@@ -120,40 +140,32 @@ def warn_of(findings: Iterable[str]) -> None:
 
 
 @one_blas_thread()
-def fit_vetted(cohort: Vetted, recipe: Recipe, qualities: tuple[str, ...] = ("high", "low")) -> Model:
-    values, targets = recipe.like.values if recipe.like else cohort.values, cohort.targets
-    subjects = [prepare(subject, targets, values) for subject in cohort.subjects]
+def fit_vetted(cohort: Vetted, recipe: Recipe) -> Model:
+    values, subjects = recipe.like.values if recipe.like else cohort.values, cohort.subjects
     high, low = ([scan.profiles for s in subjects if (scan := getattr(s, quality))] for quality in ("high", "low"))
-    first = next((scan for scan in high + low if scan.method), (high + low)[0])
-    method = Method(recipe.kind, len(values), len(targets), _graph(recipe, high or low))
-    trained = train_cohort(subjects, method, qualities)
-    scorers = [classifier.scorer for classifier in trained.classifiers.values()]
-    summary = {
-        "version": __version__,
-        "subjects": {
-            "all": len(subjects),
-            "labelled": sum(bool(labelled([subject])) for subject in subjects),
-            "high": len(high),
-            "low": len(low),
-            "paired": len(high) + len(low) - len(subjects),
-        },
-        "converged": all(s.linear.converged and s.nonlinear.converged for s in scorers if isinstance(s, Discriminant)),
-        **trained.figures,
+    first, background = next((scan for scan in high + low if scan.method), (high + low)[0]), bool(values[0] == 0)
+    fitted = fit_cohort(subjects, values, Task(recipe.kind, len(values), background, _graph(recipe, high or low)))
+    counts = {
+        "all": len({subject.name for subject in subjects}),
+        "labelled": len({name for name, _ in labelled(subjects)}),
+        "high": len(high),
+        "low": len(low),
+        "paired": len(high) + len(low) - len(subjects),
     }
+    converged = all(c.evidence.linear.converged for c in fitted.classifiers.values() if c.evidence.linear)
     model = Model(
         kind=recipe.kind,
         table=label_table(values, recipe.names),
-        background=bool(values[0] == 0),
-        targets=targets,
-        side=cohort.side,
+        background=background,
+        targets=cohort.targets,
+        side="both" if recipe.side == "both" else cohort.side,
         signed=first.signed,
         method=first.method,
-        needs_atlas=any(scan.atlas is not None for _, scan in labelled(subjects)),
-        frame=trained.frame,
-        atlas=trained.atlas,
-        classifiers=trained.classifiers,
+        frame=fitted.frame,
+        atlas=fitted.atlas,
+        classifiers=fitted.classifiers,
         references=cohort.references,
-        summary=summary,
+        summary={"version": __version__, "subjects": counts, "converged": converged},
         sizes=None if recipe.like else cohort.sizes,
         bilateral=cohort.bilateral,
         caveats=cohort.caveats,
@@ -167,25 +179,14 @@ def _with_atlases_checked(model: Model, subjects: list[Subject]) -> Model:
     for name, scan in labelled(subjects):
         if scan.atlas is not None:
             seed, source = scan.profiles.seed, f"The atlas of {name}"
-            expected = model.atlas.at(model.frame.locate(seed)[0])
+            supplied = class_probabilities(scan.atlas, model.values, source, model.frame.settings)
+            expected = model.atlas.at(model.frame.locate(seed).place)
             misplaced += [
-                f"{name}: {text}" for text in check_atlas(scan.atlas, expected, seed, model.class_names, source)
+                f"{name}: {text}" for text in check_atlas(supplied, expected, seed, model.class_names, source)
             ]
     warn_of(dict.fromkeys(misplaced))
     caveat = "In training, some of the supplied atlases did not lie where the labels do."
     return replace(model, caveats=(*model.caveats, caveat)) if misplaced else model
-
-
-def prepare(subject: Subject, targets: Targets, values: np.ndarray) -> Subject:
-    """Its scans with a model's columns, class numbers for labels, and an atlas column for each class."""
-
-    def convert(scan: Scan) -> Scan:
-        labels = None if scan.labels is None else np.searchsorted(values, scan.labels)
-        source = f"The atlas of {scan.profiles.source}"
-        atlas = None if scan.atlas is None else class_probabilities(scan.atlas, values, source)
-        return Scan(match_targets(scan.profiles, targets), labels, atlas)
-
-    return replace(subject, high=subject.high and convert(subject.high), low=subject.low and convert(subject.low))
 
 
 def _graph(recipe: Recipe, scans: list[Profiles]) -> Graph | None:

@@ -68,6 +68,10 @@ class Grid:
         gap = np.abs(a.world(corners) - b.world(corners)).max()
         return a.shape == b.shape and bool(gap <= GRID_TOLERANCE * a.spacing.min())
 
+    def canonical_order(self, ijk: np.ndarray) -> np.ndarray:
+        """The permutation that sorts (n, 3) voxels by their indices in the canonical grid."""
+        return np.lexsort(self.reindex(ijk, self.canonical).T[::-1])
+
     def reindex(self, ijk: np.ndarray, other: Grid) -> np.ndarray:
         """The indices in a matching grid of these voxels."""
         return other.voxel(self.world(ijk))
@@ -102,7 +106,7 @@ class Seed:
 
     @classmethod
     def of_voxels(cls, grid: Grid, ijk: np.ndarray, structure: str | None = None) -> Seed:
-        return cls(grid, ijk[np.lexsort(grid.reindex(ijk, grid.canonical).T[::-1])], structure)
+        return cls(grid, ijk[grid.canonical_order(ijk)], structure)
 
     @classmethod
     def of_mask(cls, grid: Grid, mask: np.ndarray) -> Seed:

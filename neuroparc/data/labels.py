@@ -48,6 +48,7 @@ def label_table(values: Iterable[int], names: tuple[Label, ...] = ()) -> tuple[L
     uses, taken, table = Counter(row.name for row in rows), {row.color for row in rows}, []
     for row in rows:
         name = row.name if row.name and uses[row.name] == 1 else f"{row.name or 'label'}-{row.index}"
+        name = "structure" if len(rows) == 1 and not row.name else name
         candidates = map(_color, chain([row.index], count(MAX_LABEL + row.index)))
         color = row.color or next(c for c in candidates if c not in taken)
         taken.add(color)

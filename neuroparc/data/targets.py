@@ -191,6 +191,15 @@ def _site_columns(profiles: Profiles, expected: Targets) -> np.ndarray:
     return columns
 
 
+def grouped(profiles: Profiles, groups: dict[str, str]) -> Profiles:
+    """Add up the columns of each group. `groups` gives each target's name its group; other targets are dropped."""
+    own = [groups.get(name, "") for name in profiles.targets.names]
+    names = tuple(sorted(set(own) - {""}))
+    zones = profiles.targets.zones and tuple(profiles.targets.zones[own.index(name)] for name in names)
+    values = profiles.values @ np.equal.outer(own, np.array(names, str)).astype(np.float32)
+    return replace(profiles, values=values, targets=Targets(names, zones=zones))
+
+
 def pool(profiles: Profiles, regions: np.ndarray, names: dict[int, str]) -> Profiles:
     """Merge dense columns by their (n_targets,) region values, 0 for none: counts add up, signed values average."""
     from scipy import sparse

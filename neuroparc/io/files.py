@@ -21,6 +21,8 @@ from neuroparc.io.limits import require_within
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = AnyPath | FileBasedImage
+# In an installed wheel, atlases/ is inside the package; in a checkout, it is beside it.
+SHIPPED = next(folder / "atlases" for folder in Path(__file__).parents[1:3] if (folder / "atlases").is_dir())
 GZIPPED = (".gz", ".mgz")
 _CIFTI_KINDS = "dconn|dtseries|dscalar|dlabel|pconn|ptseries|pscalar|plabel|dpconn|pdconn"
 _IMAGE_ENDING = re.compile(rf"(\.({_CIFTI_KINDS}))?\.nii(\.gz)?$|\.mg[hz]$", re.IGNORECASE)

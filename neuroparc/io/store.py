@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from functools import cache
 from io import BytesIO
 from typing import Any
 from zipfile import ZipFile, ZipInfo
@@ -15,34 +16,39 @@ from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath, parsing, refuse_foreign
 from neuroparc.io.limits import require_within
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _INDEX, _ARRAY = "neuroparc.json", "$array"
 # Members are stored as they are. A copy that someone compressed may expand this far; a bomb expands a thousandfold.
 _MAX_INFLATION = 100
 
 
+def members(tree: dict[str, Any]) -> dict[str, bytes]:
+    """The bytes of the index, and of each array under the path that leads to it. Equal arrays are stored once."""
+    names: dict[bytes, str] = {}
+
+    def set_aside(value: Any, path: str) -> Any:
+        if isinstance(value, dict):
+            return {key: set_aside(item, f"{path}{key}/") for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [set_aside(item, f"{path}{number}/") for number, item in enumerate(value)]
+        if not isinstance(value, np.ndarray):
+            return value.item() if isinstance(value, np.generic) else value
+        np.save(buffer := BytesIO(), np.asarray(value, order="C"), allow_pickle=False)
+        return {_ARRAY: names.setdefault(buffer.getvalue(), f"{path[:-1]}.npy")}
+
+    index = json.dumps({"format_version": FORMAT_VERSION, "tree": set_aside(tree, "")})
+    return {_INDEX: index.encode()} | {name: content for content, name in names.items()}
+
+
 def write_store(path: AnyPath, tree: dict[str, Any]) -> None:
     """Tuples come back as lists. The same tree always gives the same bytes."""
-    arrays: list[np.ndarray] = []
-
-    def set_aside(value: Any) -> Any:
-        if isinstance(value, np.generic):
-            return value.item()
-        if not isinstance(value, np.ndarray):
-            raise TypeError(f"{type(value).__name__} cannot be stored")
-        arrays.append(np.asarray(value, order="C"))
-        return {_ARRAY: f"{len(arrays) - 1}.npy"}
-
-    content = {"format_version": FORMAT_VERSION, "neuroparc_version": __version__, "tree": tree}
-    index = json.dumps(content, default=set_aside)
     with ZipFile(path, "w") as archive:
-        archive.writestr(ZipInfo(_INDEX), index)  # a bare ZipInfo has a fixed date
-        for number, array in enumerate(arrays):
-            np.save(buffer := BytesIO(), array, allow_pickle=False)
-            archive.writestr(ZipInfo(f"{number}.npy"), buffer.getbuffer())
+        for name, content in members(tree).items():
+            archive.writestr(ZipInfo(name), content)  # a bare ZipInfo has a fixed date
 
 
-def read_store(path: AnyPath) -> dict[str, Any]:
+def read_store(path: AnyPath) -> tuple[int, dict[str, Any]]:
+    """The format's version, and the tree."""
     refuse_foreign(path)
     fix = "Give a file that `neuroparc train` wrote, or copy it again."
     with parsing(path, "a neuroparc model", fix), ZipFile(path) as archive:
@@ -57,14 +63,15 @@ def read_store(path: AnyPath) -> dict[str, Any]:
             with archive.open(member := unread.pop(name)) as stream:
                 return stream.read(member.file_size + 1)
 
-        index = take(_INDEX)
+        index, array_called = take(_INDEX), cache(lambda name: _array(take(name)))
         header = json.loads(index)
         if header["format_version"] > FORMAT_VERSION:
             raise InputError(
                 f"{path}: this model is from a newer release of neuroparc (format {header['format_version']}; "
                 f"release {__version__} reads up to {FORMAT_VERSION}). Upgrade neuroparc, or train the model again."
             )
-        return dict(json.loads(index, object_hook=lambda x: _array(take(x[_ARRAY])) if _ARRAY in x else x)["tree"])
+        content = json.loads(index, object_hook=lambda x: array_called(x[_ARRAY]) if _ARRAY in x else x)
+        return header["format_version"], dict(content["tree"])
 
 
 def _array(content: bytes) -> np.ndarray:

@@ -9,16 +9,14 @@ from pathlib import Path
 from neuroparc.data.targets import listing
 from neuroparc.data.zones import LATERALITIES, ZoneRow, ZoneTable
 from neuroparc.errors import InputError
-from neuroparc.io.files import AnyPath
+from neuroparc.io.files import SHIPPED, AnyPath
 from neuroparc.io.tables import Record, read_table
 
 ATLASES = ("destrieux", "desikan", "schaefer", "hcp-mmp", "vim")
 
 
 def atlas_path(name: str) -> Path:
-    """In an installed wheel, atlases/ is inside the package; in a checkout, it is beside it."""
-    package = Path(__file__).parents[1]
-    return (package if (package / "atlases").is_dir() else package.parent) / "atlases" / f"{name}.tsv"
+    return SHIPPED / f"{name}.tsv"
 
 
 def read_zones(source: AnyPath) -> ZoneTable:

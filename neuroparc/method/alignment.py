@@ -1,47 +1,29 @@
 """Bring the training subjects' profiles into register, so that their labels make a sharper atlas."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from sklearn.utils.extmath import randomized_svd
 
 from neuroparc.atlas.template import Template, average, fit_warp, warped
-from neuroparc.method.classifier import ALIGNMENT_STIFFNESS
 from neuroparc.method.examples import Example
-from neuroparc.numerics.lattice import spaced_sample
-
-_COMPONENTS = 12
-_WIDTH = 0.11  # of the template's kernel, in seed radii
-_ROUNDS = 2
-_ROWS = 3000  # from which the components are found
+from neuroparc.settings import ALIGNMENT_ROUNDS, PATTERN_WIDTH, PATTERNS, Settings
 
 
-@dataclass(frozen=True, eq=False)
-class Alignment:
-    components: np.ndarray  # (n_targets, r)
-    patterns: Template
+def learn_alignment(examples: list[Example], settings: Settings) -> tuple[np.ndarray, Template, list[np.ndarray]]:
+    """Alternate between averaging the scans' main patterns and warping each scan to that average.
 
-    def warp(self, example: Example) -> np.ndarray:
-        values = example.features @ self.components
-        return fit_warp(self.patterns, example.place, values, example.site.share, ALIGNMENT_STIFFNESS)
-
-
-def learn_alignment(examples: list[Example]) -> Alignment:
-    """Alternate between averaging the subjects' main patterns and warping each subject to that average."""
-    components = _components(examples)
-    values, shares = [e.features @ components for e in examples], [e.site.share for e in examples]
-    alignment = Alignment(components, average([e.place for e in examples], values, shares, _WIDTH))
-    for _ in range(_ROUNDS):
-        warps = np.array([alignment.warp(example) for example in examples])
-        places = [warped(e.place, warp) for e, warp in zip(examples, warps - warps.mean(axis=0), strict=True)]
-        alignment = Alignment(components, average(places, values, shares, _WIDTH))
-    return alignment
-
-
-def _components(examples: list[Example]) -> np.ndarray:
-    """The leading principal axes, by subspace iteration from some of the rows themselves."""
-    each = max(_ROWS // len(examples), 10)
-    rows = np.vstack([e.features[spaced_sample(len(e.features), each)] for e in examples])
-    basis = rows[spaced_sample(len(rows), 3 * _COMPONENTS)].T
-    for _ in range(3):
-        basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
-    return basis @ np.linalg.svd(rows @ basis, full_matrices=False)[2][:_COMPONENTS].T
+    Returns the (n_targets, r) principal components, the average, and where the warp puts each scan's voxels.
+    """
+    features = np.vstack([example.features[::3] for example in examples])
+    components = randomized_svd(features, min(PATTERNS, *features.shape), n_iter=3, random_state=0)[2].T
+    patterns, weights = [e.features @ components for e in examples], [e.weight for e in examples]
+    warps = np.zeros((len(examples), 10, 3))
+    for _ in range(ALIGNMENT_ROUNDS + 1):
+        places = [warped(e.row_places, warp) for e, warp in zip(examples, warps - warps.mean(axis=0), strict=True)]
+        mean = average(places, patterns, PATTERN_WIDTH, settings, weights).rounded()
+        warps = np.array(
+            [
+                fit_warp(mean, e.row_places, own, e.weight, settings.alignment_stiffness, settings)
+                for e, own in zip(examples, patterns, strict=True)
+            ]
+        )
+    return components, mean, [warped(e.position.place, warp) for e, warp in zip(examples, warps, strict=True)]

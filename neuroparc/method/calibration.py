@@ -1,43 +1,46 @@
-"""What is expected of the blend before any data, and its fit to left-out subjects.
+"""How far to trust each term: the blend's prior, and its fit to people who were left out of the terms' own fits."""
 
-The blend's terms are alike, so few subjects cannot say how to divide trust among them, and the prior holds that
-division firmly. It leaves free what the data do show: the overall confidence, and how much the scan adds.
-"""
+from collections.abc import Collection
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.optimize import minimize
 
-from neuroparc.method.blend import Blend, fit_blend
+from neuroparc import settings
+from neuroparc.method.classifier import Blend, Terms
+from neuroparc.numerics.softmax import log_softmax
 
-# Each term predicts the labels by itself, so the blend starts a little sharper than their average.
-_LEARNED_ATLASES = [0.35, 0.28, 0.0]  # aligned, by shape, supplied
-_WITH_SUPPLIED = [0.1, 0.07, 0.75]
-_DISCRIMINANT = [0.3, 0.3]
-_COPULA = [0.3]
-_EACH, _TOGETHER, _SCAN = 0.08, 0.3, 0.4  # prior deviations: of one term, and relative, of all and of the scorer's
-_LEARNED_SHIFT, _SUPPLIED_SHIFT = 0.15, 0.7  # a learned atlas has the right sizes already; a supplied one may not
+Prior = dict[str, tuple[float, float]]  # a term's name -> the mean and standard deviation of its weight
 
 
-def calibrate_supplied(log_p: np.ndarray, classes: np.ndarray, weight: np.ndarray) -> Blend:
-    """The sharpness and class sizes with which a supplied atlas, (m, K), best predicts the labels."""
-    n_classes = log_p.shape[1]
-    covariance = np.diag([_TOGETHER**2, *[_SUPPLIED_SHIFT**2] * n_classes])
-    return fit_blend(log_p[:, :, None], classes, weight, Blend(np.ones(1), np.zeros(n_classes)), covariance)
+def blend_prior(quality: str, names: Collection[str], focal: bool) -> Prior:
+    """The prior on the weights of these terms, for scans of this quality. `focal`: most of the seed is background."""
+    prior = settings.BLEND_PRIOR[quality] | {"bias": settings.BIAS_PRIOR, "copula": settings.COPULA_PRIOR}
+    if focal:
+        prior |= settings.FOCAL_PRIOR
+    if "supplied_atlas" in names:
+        prior["supplied_atlas"] = settings.SUPPLIED_PRIOR
+        for name in ("shape_atlas", "aligned_atlas"):
+            prior[name] = settings.BESIDE_SUPPLIED * prior[name][0], settings.BESIDE_SUPPLIED * prior[name][1]
+    return {name: prior[name] for name in names}
 
 
-def expected_blend(kind: str, n_classes: int, supplied: Blend | None) -> Blend:
-    """The prior's centre, which is all there is when a single subject leaves none to test on."""
-    scorer = _COPULA if kind == "copula" else _DISCRIMINANT
-    if supplied is None:
-        return Blend(np.array(_LEARNED_ATLASES + scorer), np.zeros(n_classes))
-    aligned, by_shape, share = _WITH_SUPPLIED
-    return Blend(np.array([aligned, by_shape, share * supplied.trust[0], *scorer]), share * supplied.shift)
+def fit_blend(terms: Terms, classes: np.ndarray, weight: np.ndarray, prior: Prior, shifts: np.ndarray) -> Blend:
+    """The most probable blend with no negative weight, given (m, K) terms and (m,) classes and row weights.
 
+    `shifts` holds the (K,) prior deviations of the intercepts. A deviation of 0 holds a number at its mean.
+    """
+    stacked, n_terms = np.dstack([terms[name] for name in prior]), len(prior)
+    mean, deviation = np.hstack([np.transpose(list(prior.values())), [np.zeros_like(shifts), shifts]])
+    truth = classes[:, None] == np.arange(len(shifts))
 
-def calibrate(terms: np.ndarray, classes: np.ndarray, weight: np.ndarray, expected: Blend) -> Blend:
-    """Fit the blend to (m, K, terms) predictions, each made without its own subject."""
-    trust = expected.trust
-    scan = trust * (np.arange(len(trust)) >= len(_LEARNED_ATLASES))
-    spread = np.diag(_EACH**2 * (trust > 0)) + _TOGETHER**2 * np.outer(trust, trust) + _SCAN**2 * np.outer(scan, scan)
-    shift = (_SUPPLIED_SHIFT if trust[2] > 0 else _LEARNED_SHIFT) ** 2 * np.eye(len(expected.shift))
-    return fit_blend(terms, classes, weight, expected, block_diag(spread, shift))
+    def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
+        """z is in prior deviations from the mean."""
+        x = mean + deviation * z
+        log_p = log_softmax(stacked @ x[:n_terms] + x[n_terms:])
+        residual = weight[:, None] * (np.exp(log_p) - truth)
+        slope = np.concatenate([np.tensordot(residual, stacked), residual.sum(axis=0)])
+        return z @ z / 2 - weight @ log_p[truth], z + deviation * slope
+
+    bounds = [(-m / d if d else 0, None) for m, d in prior.values()] + [(None, None)] * len(shifts)
+    x = mean + deviation * minimize(loss, np.zeros(len(mean)), jac=True, method="L-BFGS-B", bounds=bounds).x
+    return Blend(dict(zip(prior, np.maximum(x[:n_terms], 0).tolist(), strict=True)), x[n_terms:])

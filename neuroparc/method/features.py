@@ -14,12 +14,8 @@ import numpy as np
 from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Profiles
 from neuroparc.numerics.lattice import spaced_sample
-from neuroparc.numerics.smoothing import smooth
-
-WIDE = 1000  # with more targets than this, smoothed features are never held for a whole seed
-_WEAK_TARGET = 0.1  # of the mean target's strength: a target weaker than this is mostly noise, and is not scaled up
-_SKETCH = 256  # columns that stand for all in a scan's summary statistics
-_BLOCK = 1 << 23  # values smoothed at a time
+from neuroparc.numerics.smoothing import smooth, smooth_rows
+from neuroparc.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +25,10 @@ class Features:
     seed: Seed
     scaled: Any  # dense or sparse, before smoothing
     sigma: float  # millimetres
+    settings: Settings
 
     @classmethod
-    def of(cls, profiles: Profiles, sigma: float) -> Features:
+    def of(cls, profiles: Profiles, sigma: float, settings: Settings) -> Features:
         values = profiles.values
         values = values / np.float32(abs(values).max() or 1)
         if profiles.signed:
@@ -40,26 +37,24 @@ class Features:
         else:
             values = values**0.5
         power = (values * values).mean(axis=0)
-        scaled = values * (1 / np.sqrt(power + _WEAK_TARGET * power.mean() + 1e-30)).astype(np.float32)
-        return cls(profiles.seed, scaled if isinstance(scaled, np.ndarray) else scaled.tocsc(), sigma)
+        scaled = values * (1 / np.sqrt(power + settings.weak_target * power.mean() + 1e-30)).astype(np.float32)
+        return cls(profiles.seed, scaled if isinstance(scaled, np.ndarray) else scaled.tocsc(), sigma, settings)
 
     @property
     def wide(self) -> bool:
-        return self.scaled.shape[1] > WIDE
+        return self.scaled.shape[1] > self.settings.wide_targets
 
     @cached_property
     def matrix(self) -> np.ndarray:
-        if self.scaled.shape[1] <= _SKETCH:
-            return self._sketch / self._contrast
+        if self.scaled.shape[1] <= self.settings.summary_columns:
+            return self.summary / self._contrast
         return self.rows(np.arange(len(self.seed)))
 
     def rows(self, which: np.ndarray) -> np.ndarray:
-        if self.scaled.shape[1] <= _SKETCH:
+        if self.scaled.shape[1] <= self.settings.summary_columns:
             return self.matrix[which]
-        width = max(1, _BLOCK // len(self.seed))
-        rows = np.empty((len(which), self.scaled.shape[1]), np.float32)
-        for first in range(0, rows.shape[1], width):
-            rows[:, first : first + width] = self._smoothed(self.scaled[:, first : first + width], self.sigma)[which]
+        rows, mean = smooth_rows(self.seed, self.scaled, self.sigma, which)
+        rows -= mean
         return np.divide(rows, self._contrast, out=rows)
 
     def times(self, weights: np.ndarray) -> np.ndarray:
@@ -67,33 +62,18 @@ class Features:
         weights = weights.astype(np.float32)
         if not self.wide:
             return self.matrix @ weights
-        return self._smoothed(self.scaled @ weights, self.sigma) / self._contrast
-
-    def roughness(self, sigma: float) -> float:
-        """How much detail is left after smoothing by `sigma`: the log of the variance lost on smoothing again."""
-        once = self._smoothed(self._sketched, sigma)
-        twice = self._smoothed(once, 2 * self.sigma)
-        return float(np.log((np.mean(once**2) + 1e-30) / (np.mean(twice**2) + 1e-30)))
+        return self.smoothed(self.scaled @ weights, self.sigma) / self._contrast
 
     @cached_property
-    def _sketched(self) -> Any:
-        return self.scaled[:, spaced_sample(self.scaled.shape[1], _SKETCH)]
+    def summary(self) -> np.ndarray:
+        """Some of the columns, smoothed and centred, which stand for all in statistics of the whole scan."""
+        columns = spaced_sample(self.scaled.shape[1], self.settings.summary_columns)
+        return self.smoothed(self.scaled[:, columns], self.sigma)
 
-    @cached_property
-    def _sketch(self) -> np.ndarray:
-        return self._smoothed(self._sketched, self.sigma)
-
-    @cached_property
-    def _contrast(self) -> np.float32:
-        return np.float32(np.sqrt(np.mean(self._sketch**2)) or 1)
-
-    def _smoothed(self, columns: Any, sigma: float) -> np.ndarray:
+    def smoothed(self, columns: Any, sigma: float) -> np.ndarray:
         values = smooth(self.seed, columns if isinstance(columns, np.ndarray) else columns.toarray(), sigma)
         return values - values.mean(axis=0)
 
-
-def matching_sigma(scans: list[Features], roughness: float) -> float:
-    """The smoothing, from half to twice their own, that leaves these scans with the given roughness."""
-    ladder = scans[0].sigma * 2.0 ** np.linspace(1, -1, 5)
-    curve = [np.mean([scan.roughness(sigma) for scan in scans]) for sigma in ladder]
-    return float(np.interp(roughness, np.maximum.accumulate(curve), ladder))
+    @cached_property
+    def _contrast(self) -> np.float32:
+        return np.float32(np.sqrt(np.mean(self.summary**2)) or 1)

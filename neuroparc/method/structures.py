@@ -1,5 +1,7 @@
 """Each label's volume and centroid, with credible ranges from joint samples of the map."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from neuroparc.data.geometry import Seed
@@ -53,6 +55,14 @@ def describe(
             )
         )
     return tuple(structures)
+
+
+def with_atlas_shifts(structures: tuple[Structure, ...], seed: Seed, by_atlas: np.ndarray) -> tuple[Structure, ...]:
+    """The structures with each centroid's distance from its place in (n,) labels that were made without the scan."""
+    gaps = (centroid(seed, by_atlas == own.index) - (own.x, own.y, own.z) for own in structures)
+    return tuple(
+        replace(own, atlas_shift_mm=float(np.linalg.norm(gap))) for own, gap in zip(structures, gaps, strict=True)
+    )
 
 
 def _peak(seed: Seed, member: np.ndarray, probability: np.ndarray, centre: np.ndarray) -> np.ndarray:

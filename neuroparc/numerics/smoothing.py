@@ -1,5 +1,7 @@
 """Gaussian smoothing in millimetres that stays inside the seed."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from neuroparc.data.geometry import Seed
@@ -14,6 +16,33 @@ def smooth(seed: Seed, values: np.ndarray, sigma: float) -> np.ndarray:
         return values.astype(np.float32)
     spread = _diffuse if seed.on_surface else _convolve
     sums = spread(seed, np.column_stack([np.ones(len(seed), np.float32), values]).astype(np.float32), sigma)
+    return sums[:, 1:] / sums[:, :1]
+
+
+class SmoothedRows(NamedTuple):
+    rows: np.ndarray  # (m, columns)
+    mean: np.ndarray  # (columns,) over the whole seed
+
+
+def smooth_rows(seed: Seed, values: Any, sigma: float, which: np.ndarray) -> SmoothedRows:
+    """Some rows of `smooth` for dense or sparse values, without ever holding all rows of all columns."""
+    n_columns, width = values.shape[1], max(1, _BLOCK // len(seed))
+    rows, mean = np.empty((len(which), n_columns), np.float32), np.empty(n_columns, np.float32)
+    for columns in (slice(first, first + width) for first in range(0, n_columns, width)):
+        block = values[:, columns]
+        block = smooth(seed, block if isinstance(block, np.ndarray) else block.toarray(), sigma)
+        rows[:, columns], mean[columns] = block[which], block.mean(axis=0)
+    return SmoothedRows(rows, mean)
+
+
+def smooth_guided(seed: Seed, values: np.ndarray, sigma: float, guide: np.ndarray) -> np.ndarray:
+    """Like `smooth`, with each pair's weight times the cosine between their rows of the positive (n, k) guide."""
+    spread = _diffuse if seed.on_surface else _convolve
+    guide = (guide / np.linalg.norm(guide, axis=1, keepdims=True)).astype(np.float32)
+    values = np.column_stack([np.ones(len(seed)), values]).astype(np.float32)
+    sums = np.zeros_like(values)
+    for column in guide.T[:, :, None]:
+        sums += column * spread(seed, column * values, sigma)
     return sums[:, 1:] / sums[:, :1]
 
 

@@ -1,7 +1,7 @@
 """Label one scan with a trained model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,16 +10,16 @@ from neuroparc.checks.evidence import check_scan_share
 from neuroparc.checks.priors import check_atlas, check_known
 from neuroparc.checks.resemblance import choose_quality
 from neuroparc.checks.scan import check_scan
+from neuroparc.checks.side import WrongSide
 from neuroparc.checks.sizes import check_sizes
 from neuroparc.checks.sketch import Sketch
 from neuroparc.checks.streamlines import starved_zones, with_streamline_shares
-from neuroparc.checks.usable import require_usable
 from neuroparc.checks.verdict import assess, combined, reference_for
 from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Profiles, Targets
 from neuroparc.data.results import Quality
 from neuroparc.data.sides import require_side
-from neuroparc.data.targets import listing, match_targets
+from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath, Source, name_of
 from neuroparc.io.images import load_image
@@ -29,10 +29,11 @@ from neuroparc.io.nifti import require_single
 from neuroparc.io.profiles import read_profiles
 from neuroparc.io.reading import PLAIN, Reading
 from neuroparc.io.result import Result
-from neuroparc.method.classifier import predict
 from neuroparc.method.decision import decide
-from neuroparc.method.structures import describe
+from neuroparc.method.predict import predict
+from neuroparc.method.structures import describe, with_atlas_shifts
 from neuroparc.models.field.sampling import sample_prior
+from neuroparc.subject.orientation import as_trained, not_of_side, side_for
 
 KNOWN_BACKGROUND = -1  # 0 in a --known image means "not known"
 
@@ -72,7 +73,7 @@ def parcellate(
     targets: a table that names a stack's volumes, in order.
     quality: "low" or "high". By default it is that of the training scans which the scan resembles, and low if in doubt.
     known: an image of labels known at some voxels, with 0 for unknown and -1 for the background.
-    side: the seed's hemisphere, "left" or "right".
+    side: the seed's hemisphere, "left" or "right". A model of both sides needs it, unless the files show it.
     seed_value, seed_threshold: the seed is these labels of a segmentation, or what lies above this value.
     structure, seed_axis: the seed's brain structure in a CIFTI file, and its axis in a dconn where both hold it.
     surface: the GIFTI mesh of a seed on surface vertices.
@@ -83,8 +84,6 @@ def parcellate(
     require_side(side)
     if quality not in (None, "low", "high"):
         raise InputError(f"The quality is {quality!r}. Give low or high.")
-    if side is not None and model.side not in (None, side):
-        raise InputError(f"The side is {side}, but the model is for the {model.side}. Use a {side}-side model.")
     if not isinstance(profiles, Profiles):
         profiles = read_profiles(profiles, seed, targets=targets, reading=reading)
     elif seed is not None or targets is not None or reading != PLAIN:
@@ -94,7 +93,7 @@ def parcellate(
         )
     supplied, atlas_name = None, name_of(atlas) if atlas is not None else ""
     if atlas is not None:
-        supplied = class_probabilities(read_atlas(atlas, profiles.seed), model.values, atlas_name)
+        supplied = class_probabilities(read_atlas(atlas, profiles.seed), model.values, atlas_name, model.frame.settings)
     given = None if known is None else _read_known(known, profiles.seed, model)
     return label_scan(model, profiles, supplied, quality, given, side=side, atlas_name=atlas_name)
 
@@ -110,36 +109,35 @@ def label_scan(
     atlas_name: str = "The supplied atlas",
 ) -> Result:
     """Profiles -> probabilities -> joint samples -> labels. `supplied` has a column for each class."""
-    seed, any_reference = profiles.seed, next(iter(model.references.values()))
-    any_reference.hemisphere.require(profiles)
-    require_usable(profiles, model.signed, model.method)
-    reasons = check_scan(
-        profiles, side or model.side, bilateral=model.bilateral, crossed=any_reference.hemisphere.crossed
-    )
-    profiles = match_targets(profiles, model.targets)
-    sketch = Sketch.of(profiles, any_reference.groups)
-    choice = choose_quality(model.references, model.classifiers, sketch, quality)
-    reference, same_protocol = reference_for(model.references, choice.quality)
-    verdict = assess(reference, profiles, same_protocol=same_protocol, sketch=sketch)
-
-    other_atlases = []
-    if supplied is not None:
-        other_atlases = [model.atlas.at(model.frame.locate(seed)[0])]
-        reasons += check_atlas(supplied, other_atlases[0], seed, model.class_names, atlas_name)
-    elif model.needs_atlas:
+    seed, settings, any_reference = profiles.seed, model.frame.settings, next(iter(model.references.values()))
+    side = side_for(model, profiles, side)
+    try:
+        scan = as_trained(model, profiles, side)
+        reasons = check_scan(profiles, side, bilateral=model.bilateral, crossed=any_reference.hemisphere.crossed)
+        sketch = Sketch.of(scan.profiles, any_reference.groups)
+        choice = choose_quality(model.references, model.classifiers, sketch, quality)
+        reference, same_protocol = reference_for(model.references, choice.quality)
+        verdict = assess(reference, scan.profiles, same_protocol=same_protocol, sketch=sketch)
+    except WrongSide as error:
+        raise (not_of_side(error, profiles, side) if side and model.side == "both" else error) from None
+    if supplied is None and model.needs_atlas:
         raise InputError(
             f"{profiles.source}: the model was trained with each subject's atlas, and none is given for this scan. "
             "Give it with --atlas, or in the cohort table's atlas column."
         )
-    classifier = model.classifiers[choice.quality]
-    log_p, by_atlas = predict(classifier, model.frame, model.atlas, profiles, supplied)
+
+    classifier, given = model.classifiers[choice.quality], None if supplied is None else scan.mirrored(supplied)
+    log_p, by_shape = map(scan.restored, predict(classifier, model.frame, model.atlas, scan.profiles, given))
+    atlases = [by_shape] if supplied is None else [supplied, by_shape]
+    if supplied is not None:
+        reasons += check_atlas(supplied, by_shape, seed, model.class_names, atlas_name)
     if known is None:
-        posterior = sample_prior(classifier.field, seed, log_p)
+        posterior = sample_prior(classifier.field, seed, log_p, settings)
     else:
         from neuroparc.models.field.known import sample_given  # needs scipy
 
         reasons += check_known(known.rows, known.classes, np.exp(log_p), model.class_names, known.source)
-        posterior = sample_given(classifier.field, seed, log_p, known.rows, known.classes)
+        posterior = sample_given(classifier.field, seed, log_p, known.rows, known.classes, settings)
     classes = decide(posterior.probabilities, seed.sizes, model.background)
     if known is not None:
         classes[known.rows] = known.classes
@@ -147,7 +145,8 @@ def label_scan(
     values = model.values.astype(np.min_scalar_type(model.values.max()))
     probabilities = posterior.probabilities[:, model.background :].astype(np.float32)
     structures = describe(seed, model.table, values[classes], values[posterior.samples], probabilities)
-    structures = with_streamline_shares(structures, profiles)
+    structures = with_atlas_shifts(structures, seed, values[decide(atlases[0], seed.sizes, model.background)])
+    structures = with_streamline_shares(structures, scan.profiles)
     reasons += starved_zones(structures)
     return Result(
         seed=seed,
@@ -158,10 +157,10 @@ def label_scan(
         structures=structures,
         quality=combined(
             Quality(profiles.flags + reasons, caveats=profiles.caveats + model.caveats),
-            verdict,
+            replace(verdict, reasons=tuple(map(scan.with_own_names, verdict.reasons))),
             Quality(choice.reasons, caveats=choice.caveats),
-            check_sizes(model.sizes, seed, model.frame.distortion(seed), model.table, values[classes]),
-            check_scan_share(log_p, [by_atlas, *other_atlases], supplied is not None),
+            check_sizes(model.sizes, seed, model.frame.distortion(scan.profiles.seed), model.table, values[classes]),
+            check_scan_share(log_p, atlases, supplied is not None),
         ),
         samples=values[posterior.samples],
         source=profiles.source,
@@ -171,7 +170,9 @@ def label_scan(
                 "Digest": model.digest,
                 "Side": model.side,
                 "Version": model.summary["version"],
+                **({"Name": model.name} if model.name else {}),
             },
+            **({"Side": side} if side and model.side == "both" else {}),
             "ScanQuality": choice.quality,
             "ScanQualityReason": choice.why,
             "Atlas": "learned" if supplied is None else "supplied",

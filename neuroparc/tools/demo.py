@@ -7,8 +7,8 @@ from neuroparc.cohort.evaluate import score_model
 from neuroparc.cohort.evaluation import Evaluation
 from neuroparc.cohort.reading import read_subjects
 from neuroparc.cohort.train import fit_model, recipe_of
-from neuroparc.io.atomic import staged_folder
 from neuroparc.io.files import AnyPath
+from neuroparc.io.outputs import guard_folder
 from neuroparc.io.reading import PLAIN
 from neuroparc.io.result import Result
 from neuroparc.subject.parcellate import parcellate
@@ -22,7 +22,7 @@ _TRAINING, _PAIRS, _UNSEEN = 8, 2, 6
 
 def demo(output: AnyPath) -> tuple[Evaluation, Result]:
     """Write cohort/, model.npz, evaluation/, result/ and result.png, and return the comparison and the result."""
-    with staged_folder(output) as folder:
+    with guard_folder(output, "demo").writing() as folder:
         log.info("Simulating %d subjects to train on, %d with both scans, and %d to test", _TRAINING, _PAIRS, _UNSEEN)
         cohort = folder / "cohort"
         table = simulate(cohort, subjects=_TRAINING + _UNSEEN)

@@ -4,11 +4,14 @@ from numpy.testing import assert_allclose
 from scipy import ndimage
 
 from neuroparc.atlas.frame import learn_frame
-from neuroparc.atlas.learned import AtlasLearner, Labelling
+from neuroparc.atlas.learned import learn_atlas
 from neuroparc.atlas.supplied import class_probabilities
-from neuroparc.atlas.template import STEP, Template, average, fit_warp, warped
+from neuroparc.atlas.template import Template, average, fit_warp, warped
 from neuroparc.data.geometry import Grid, Seed
 from neuroparc.errors import InputError
+from neuroparc.settings import SETTINGS
+
+STEP = 0.125
 
 
 def egg(voxel=2.0, stretch=(1, 1, 1), centre=(0, 0, 0)):
@@ -21,7 +24,10 @@ def egg(voxel=2.0, stretch=(1, 1, 1), centre=(0, 0, 0)):
 
 def test_interpolation_and_slopes_equal_scipy():
     rng = np.random.default_rng(0)
-    template, place = Template(np.array([-1, 0, 1.0]), rng.random((5, 6, 7, 1), np.float32)), rng.random((50, 3)) / 2.1
+    template, place = (
+        Template(np.array([-1, 0, 1.0]), STEP, rng.random((5, 6, 7, 1), np.float32)),
+        rng.random((50, 3)) / 2.1,
+    )
 
     def oracle(points):
         return ndimage.map_coordinates(template.values[..., 0].astype(float), points.T / STEP, order=1)
@@ -37,36 +43,34 @@ def test_a_warp_recovers_a_shift():
     def pattern(u):
         return np.hstack([np.sin(3 * u), np.cos(3 * u)])
 
-    template, inner = average([place], [pattern(place)], [np.ones(6000)], 0.08), place[:900] * 0.7
-    warp = fit_warp(template, inner, pattern(inner + shift), np.ones(900), 0.001)
+    template, inner = average([place], [pattern(place)], 0.08, SETTINGS), place[:900] * 0.7
+    warp = fit_warp(template, inner, pattern(inner + shift), np.ones(900), 0.001, SETTINGS)
     assert np.abs(warped(inner, warp) - inner - shift).mean() < 0.02
 
 
 @pytest.mark.parametrize("other", [{"voxel": 1.0}, {"stretch": (1.2, 0.9, 1.1)}, {"centre": (40, -7, 3)}])
 def test_the_frame_undoes_size_position_and_resolution(other):
-    frame, seed = learn_frame([egg()]), egg(**other)
+    frame, seed = learn_frame([egg()], SETTINGS), egg(**other)
     original = (seed.xyz - other.get("centre", 0)) / other.get("stretch", 1)
-    assert np.linalg.norm(frame.locate(seed)[0] * frame.radius - original, axis=1).mean() < 1.0
+    assert np.linalg.norm(frame.locate(seed).place * frame.radius - original, axis=1).mean() < 1.0
 
 
 def test_the_frame_never_mirrors():
     seed = egg(stretch=(-1, 1, 1))
-    assert np.corrcoef(learn_frame([egg()]).locate(seed)[0][:, 0], seed.xyz[:, 0])[0, 1] > 0.5
+    assert np.corrcoef(learn_frame([egg()], SETTINGS).locate(seed).place[:, 0], seed.xyz[:, 0])[0, 1] > 0.5
 
 
-def test_a_subject_does_not_see_its_own_labels():
+def test_an_atlas_holds_each_labels_frequency_among_subjects():
     place = np.random.default_rng(0).uniform(-1, 1, (3000, 3))
-    rows, share = np.arange(3000), np.full(3000, 1 / 3000)
-    subjects = {i: Labelling(place, (place[:, 1] > 0) * 1, rows, share) for i in range(3)}
-    subjects[3] = Labelling(place, np.where(place[:, 0] > 0.5, 2, subjects[0].classes), rows, share)
-    learner, spot = AtlasLearner(subjects, 3), np.array([[0.8, 0.6, 0.0]])
-    assert learner.left_out(3, spot)[0][0] == pytest.approx([0, 1, 0], abs=0.02)
-    assert learner.left_out(0, spot)[0][0] == pytest.approx([0, 2 / 3, 1 / 3], abs=0.05)
-    assert learner.atlas().at(spot)[0] == pytest.approx([0, 3 / 4, 1 / 4], abs=0.05)
+    usual = (place[:, 1] > 0) * 1
+    atlas = learn_atlas([place] * 4, [usual] * 3 + [np.where(place[:, 0] > 0.4, 2, usual)], 3, SETTINGS)
+    assert atlas.at(np.array([[0.8, 0.6, 0.0]]))[0] == pytest.approx([0, 3 / 4, 1 / 4], abs=0.05)
 
 
 def test_a_supplied_atlas_gains_a_background_and_must_fit_the_labels():
     maps = np.array([[0.2, 0.3], [0.0, 0.0]])
-    assert_allclose(class_probabilities(maps, np.array([0, 4, 9]), "a"), [[0.5, 0.2, 0.3], [1, 0, 0]], atol=0.005)
+    assert_allclose(
+        class_probabilities(maps, np.array([0, 4, 9]), "a", SETTINGS), [[0.5, 0.2, 0.3], [1, 0, 0]], atol=0.005
+    )
     with pytest.raises(InputError, match=r"a\.nii: .*2 volume.*3 label"):
-        class_probabilities(maps, np.array([1, 2, 3]), "a.nii")
+        class_probabilities(maps, np.array([1, 2, 3]), "a.nii", SETTINGS)

@@ -86,9 +86,9 @@ def test_seed_limits_narrow_with_more_people_and_cover_the_training_seeds():
 def test_a_structure_of_unusual_size_is_named(scan):
     seed = scan.profiles.seed
     sizes = Sizes.of([seed.sizes.sum()], 1, np.array([[0.02]]))
-    for share, expected in ((0.03, []), (0.5, ["label-1 takes 50%"])):
+    for share, expected in ((0.03, []), (0.5, ["structure takes 50%"])):
         found = check_sizes(sizes, seed, 1, label_table([1]), np.arange(len(seed)) < share * len(seed)).reasons
-        assert [reason[:17] for reason in found] == expected
+        assert [reason[:19] for reason in found] == expected
 
 
 def test_a_scans_flags_and_caveats_and_the_models_reach_the_result(model, scan):

@@ -13,7 +13,7 @@ def test_rows_ascend_without_background_in_distinct_colours(values):
 
 def test_a_labels_colour_does_not_depend_on_the_others_unless_taken():
     (alone,) = label_table([5])
-    assert label_table([1, 5, 900])[1] == alone
+    assert label_table([1, 5, 900])[1].color == alone.color and alone.name == "structure"
     assert label_table([1, 5], (Label(1, "a", alone.color),))[1].color != alone.color
 
 

@@ -31,11 +31,11 @@ def repack(path, name, change):
 
 
 def test_a_tree_comes_back_and_always_gives_the_same_bytes(model, tmp_path, monkeypatch):
-    np.testing.assert_equal(read_store(model), TREE)
+    np.testing.assert_equal(read_store(model), (FORMAT_VERSION, TREE))
     monkeypatch.setattr(time, "time", lambda: 2e9)
-    write_store(tmp_path / "again", read_store(model))
+    write_store(tmp_path / "again", read_store(model)[1])
     assert (tmp_path / "again").read_bytes() == model.read_bytes()
-    np.testing.assert_equal(np.load(model)["0"], TREE["weights"][0])
+    np.testing.assert_equal(np.load(model)["weights/0"], TREE["weights"][0])
 
 
 def test_a_newer_format_is_refused(model):
@@ -64,6 +64,6 @@ def npy(array):
     ],
 )
 def test_bombs_and_pickles_are_refused(model, change, message):
-    repack(model, "0.npy", change)
+    repack(model, "weights/0.npy", change)
     with pytest.raises(InputError, match=message):
         read_store(model)

@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score
 
 from neuroparc.data.geometry import Grid, Seed
 from neuroparc.data.labels import Label
-from neuroparc.method.blend import Blend, fit_blend
+from neuroparc.method.calibration import fit_blend
 from neuroparc.method.decision import decide
 from neuroparc.method.metrics import calibration_error, dice, reliability
 from neuroparc.method.structures import describe
@@ -57,20 +57,21 @@ def test_metrics_equal_scikit_learn():
     assert calibration_error(reliability(p, truth)) == pytest.approx(expected)
 
 
-def test_blend_equals_a_bounded_optimiser():
+def test_the_blend_is_the_mode_of_its_posterior():
     rng = np.random.default_rng(0)
     terms, weight = rng.normal(size=(500, 3, 3)), rng.random(500)
     classes = (terms @ [1.0, -0.7, 0.4] + rng.gumbel(size=(500, 3))).argmax(axis=1)
-    mean, covariance = np.r_[0.3, 0.3, 0.3, 0, 0, 0], 0.2 * np.eye(6) + 0.05
+    mean, covariance = np.r_[0.3, 0.3, 0.3, 0, 0, 0], 0.25 * np.eye(6)
 
     def loss(x):
         log_p = special.log_softmax(terms @ x[:3] + x[3:], axis=1)[np.arange(500), classes]
         return (x - mean) @ np.linalg.solve(covariance, x - mean) / 2 - weight @ log_p
 
     expected = optimize.minimize(loss, mean, bounds=[(0, None)] * 3 + [(None, None)] * 3).x
-    found = fit_blend(terms, classes, weight, Blend(mean[:3], mean[3:]), covariance)
-    assert np.r_[found.trust, found.shift] == pytest.approx(expected, abs=1e-3)
-    assert found.trust[1] == 0
+    named = dict(zip("abc", terms.transpose(2, 0, 1), strict=True))
+    found = fit_blend(named, classes, weight, dict.fromkeys("abc", (0.3, 0.5)), np.full(3, 0.5))
+    assert np.r_[list(found.weights.values()), found.shift] == pytest.approx(expected, abs=1e-3)
+    assert found.weights["b"] == 0
 
 
 def test_structures_of_a_line_of_voxels():

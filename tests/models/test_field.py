@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -8,11 +10,12 @@ from scipy.spatial.distance import cdist
 
 from neuroparc.data.geometry import Grid, Seed
 from neuroparc.models.field.inla import LatentField, projection
-from neuroparc.models.field.knots import MOST_KNOTS, place_knots
+from neuroparc.models.field.knots import place_knots
 from neuroparc.models.field.known import sample_given
 from neuroparc.models.field.learn import Errors, grid_values, integrate, learn_field, matern
 from neuroparc.models.field.sampling import Field, contrasts, sample_prior
 from neuroparc.numerics.softmax import log_softmax
+from neuroparc.settings import SETTINGS
 
 SEED = Seed.of_mask(Grid((10, 14, 10), np.diag([2.0, 2, 2, 1])), np.ones((10, 14, 10), bool))
 RADIUS = float(np.sqrt(SEED.xyz.var(axis=0).sum()))
@@ -60,19 +63,19 @@ def test_the_hyperparameters_posterior_matches_monte_carlo():
 
 
 def test_the_field_has_unit_variance_and_the_stated_range():
-    knots = place_knots(SEED.xyz)
+    knots = place_knots(SEED.xyz, SETTINGS.knots)
     precision, weights = matern(knots, 10.0)
     to_voxels = projection(knots.nodes, weights, knots.graph.n).toarray()
     covariance = to_voxels @ np.linalg.solve(precision.toarray(), to_voxels.T)
-    assert knots.graph.n <= MOST_KNOTS
+    assert knots.graph.n <= SETTINGS.knots
     assert_allclose(covariance.diagonal(), 1, atol=1e-4)
     assert 0.1 < covariance[np.isclose(cdist(SEED.xyz, SEED.xyz), 10)].mean() < 0.4
     assert np.ptp(contrasts(2)) == pytest.approx(1)
 
 
 def test_samples_repeat_keep_the_probabilities_and_err_in_patches():
-    posterior = sample_prior(field(), SEED, LOG_P)
-    assert_array_equal(posterior.samples, sample_prior(field(), SEED, LOG_P).samples)
+    posterior = sample_prior(field(), SEED, LOG_P, SETTINGS)
+    assert_array_equal(posterior.samples, sample_prior(field(), SEED, LOG_P, SETTINGS).samples)
     member = posterior.samples[:, :, None] == np.arange(3)
     assert np.abs(member.mean(axis=0) - np.exp(LOG_P)).mean() < 0.035
     independent = np.sum(np.exp(LOG_P) * (1 - np.exp(LOG_P)), axis=0)
@@ -82,18 +85,17 @@ def test_samples_repeat_keep_the_probabilities_and_err_in_patches():
 @pytest.mark.parametrize(("reach", "scale"), [(10.0, 5.0), (18.0, 3.0)])
 def test_learning_recovers_the_field_that_made_the_labels(reach, scale):
     rows = np.arange(len(SEED))
-    maps = sample_prior(field(reach, scale), SEED, LOG_P).samples[:5].astype(int)
+    maps = sample_prior(field(reach, scale), SEED, LOG_P, SETTINGS).samples[:5].astype(int)
     found = learn_field([Errors(SEED.xyz, rows, labels, np.exp(LOG_P), np.ones(3)) for labels in maps], RADIUS)
     assert np.median(found.reach) == pytest.approx(reach, rel=0.3)
     assert np.median(found.scale) == pytest.approx(scale, rel=0.3)
 
 
-def test_a_known_voxel_moves_its_neighbours_as_rejection_sampling_does(monkeypatch):
+def test_a_known_voxel_moves_its_neighbours_as_rejection_sampling_does():
     row = int(np.linalg.norm(SEED.xyz - [4, 13, 4], axis=1).argmin())
     distance = np.linalg.norm(SEED.xyz - SEED.xyz[row], axis=1)
-    found = sample_given(field(), SEED, LOG_P, np.array([row]), np.array([2]))
-    monkeypatch.setattr("neuroparc.models.field.sampling.SAMPLES", 4500)
-    maps = sample_prior(field(), SEED, LOG_P).samples
+    found = sample_given(field(), SEED, LOG_P, np.array([row]), np.array([2]), SETTINGS)
+    maps = sample_prior(field(), SEED, LOG_P, replace(SETTINGS, samples=4500)).samples
     near, expected = (distance > 0) & (distance < 5), (maps[maps[:, row] == 2] == 2).mean(axis=0)
     assert found.probabilities[near, 2].mean() == pytest.approx(expected[near].mean(), abs=0.05)
     assert found.probabilities[near, 2].mean() > np.exp(LOG_P[near, 2]).mean() + 0.15

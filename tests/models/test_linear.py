@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg, optimize, sparse, special, stats
 
 from neuroparc.models.linear import design
-from neuroparc.models.linear.fit import fit_linear, refit_linear
+from neuroparc.models.linear.fit import fit_linear
 from neuroparc.models.linear.weights import score_variance, scores
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -197,15 +197,6 @@ def test_a_misleading_source_does_no_harm():
     misled, alone = fit_linear(*rows, 2, source=fit_linear(*draw(-W, 1000, 2), 2)), fit_linear(*rows, 2)
     assert misled.rho < 0.2
     assert np.mean(scores(misled, X).argmax(axis=1) == y) > np.mean(scores(alone, X).argmax(axis=1) == y) - 0.02
-
-
-def test_a_refit_keeps_the_prior_and_finds_its_mode_on_other_rows(transfer):
-    source, weights, X, y = transfer
-    refitted = refit_linear(replace(weights, rho=0.5), X[:40], y[:40])
-    exact = Exact(refitted, X[:40], y[:40])
-    assert_allclose(refitted.relevance, weights.relevance)
-    prior = 0.5 * source.centred @ exact.C, 0.25 * covariance_of(source) + np.diag(exact.variance)
-    assert_allclose(exact.mode, exact.laplace(*prior)[0], atol=0.01)
 
 
 @pytest.mark.parametrize("sketched", [False, True])

@@ -55,7 +55,7 @@ def arguments(row):
 
 def test_the_commands_write_a_whole_and_repeatable_result(cli, cohort, unseen, model, tmp_path):
     row, names = rows(unseen)[0], ("--targets", cohort / "targets.tsv", "--label-names", cohort / "labels.tsv")
-    assert "Training" in cli("train", cohort / "cohort.tsv", *names, "-o", tmp_path / "model").stderr
+    assert "Fitting" in cli("train", cohort / "cohort.tsv", *names, "-o", tmp_path / "model").stderr
     for name in "ab":
         cli("parcellate", tmp_path / "model", *arguments(row), "-o", tmp_path / name)
     assert all(path.read_bytes() == (tmp_path / "b" / path.name).read_bytes() for path in tmp_path.glob("a/[!.]*"))
@@ -212,7 +212,7 @@ def test_an_unusable_scan_is_refused(column, function, message, model, unseen):
         (lambda r: [{**r[0], "labels": changed(r[0]["seed"], lambda v: 0 * v)}, r[1]], "0 all over"),
         (lambda r: [{**r[0], "labels": changed(r[0]["seed"], lambda v: np.cumsum(v).reshape(v.shape))}], "limit is"),
         (lambda r: [{**r[0], "atlas": r[0]["seed"]}, r[1]], "no atlas is given"),
-        (lambda r: [{**r[0], "side": "left"}, {**r[1], "side": "right"}], "--side"),
+        (lambda r: [{**r[0], "side": "left"}, {**r[1], "side": "right"}, r[2]], "Fill the side column"),
         (lambda r: [{**r[0], "hq": None, "lq": None}], "no scan is given"),
         (lambda r: [], "no rows"),
     ],
@@ -258,7 +258,7 @@ def test_demo(cli, tmp_path):
 
 def test_real_vim_is_no_worse_than_its_atlas_cut_at_one_half(shared):
     evaluation = neuroparc.evaluate(shared / "hcp-vim" / "cohort.tsv", label_threshold=0, jobs=1)
-    assert evaluation.summary[0]["dice"] >= 0.365
+    assert evaluation.summary[0]["dice"] >= 0.388
 
 
 def test_a_seed_of_another_shape_is_flagged(model, unseen):

@@ -11,7 +11,6 @@ import numpy as np
 from neuroparc.numerics.graph import Graph, voxel_graph
 from neuroparc.numerics.lattice import corners, weights_of
 
-MOST_KNOTS = 500
 _PHASE = np.sqrt([0.2, 0.3, 0.5])  # keeps voxels off the cells' faces, where rounding would change the lattice
 
 
@@ -45,7 +44,7 @@ class Knots:
         return Knots(self.graph, self.nodes[rows], self.weights[rows])
 
 
-def place_knots(xyz: np.ndarray, most: int = MOST_KNOTS) -> Knots:
+def place_knots(xyz: np.ndarray, most: int) -> Knots:
     """The finest lattice of a ladder that covers (n, 3) positions with at most `most` knots."""
     centred = xyz - xyz.mean(axis=0)
     centred = centred[:, np.argsort(-np.round(centred.std(axis=0), 2), kind="stable")]  # longest first: a narrow band

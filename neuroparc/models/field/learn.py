@@ -8,15 +8,12 @@ from scipy import interpolate, sparse
 from neuroparc.models.field.inla import LatentField
 from neuroparc.models.field.knots import Knots, place_knots
 from neuroparc.models.field.sampling import Field, sharpening
+from neuroparc.settings import FIELD_RANGE, FIELD_SCALE, SETTINGS
 
-# Labels are nearly separable, so both need proper priors. They are log-normal: median, and deviation of the log.
-REACH_PRIOR = 1.2, 0.25  # in seed radii
-SCALE_PRIOR = 4.0, 0.3  # in logits
 _GRID = np.linspace(-2.5, 2.5, 4)  # in prior deviations
 _FINE = np.linspace(-2.5, 2.5, 101)
 _POINTS = 3  # kept for prediction
 _FITS_PER_SUBJECT = 3
-SUBJECTS = 6  # enough for two hyperparameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +35,7 @@ def learn_field(subjects: list[Errors], radius: float) -> Field:
         present = np.unique(subject.classes)
         # Classes take turns. With two, the second would repeat the first.
         chosen = np.roll(present, -number * _FITS_PER_SUBJECT)[: min(_FITS_PER_SUBJECT, len(present) - 1)]
-        knots = place_knots(subject.xyz).of(subject.rows)
+        knots = place_knots(subject.xyz, SETTINGS.knots).of(subject.rows)
         for i, reach in enumerate(reaches):
             precision, weights = matern(knots, reach)
             for k in chosen:
@@ -76,7 +73,7 @@ def integrate(evidence: np.ndarray, radius: float) -> Field:
 
 def grid_values(z: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
     """The range in millimetres and the scale that lie z deviations from their priors' medians."""
-    return radius * REACH_PRIOR[0] * np.exp(REACH_PRIOR[1] * z), SCALE_PRIOR[0] * np.exp(SCALE_PRIOR[1] * z)
+    return radius * FIELD_RANGE[0] * np.exp(FIELD_RANGE[1] * z), FIELD_SCALE[0] * np.exp(FIELD_SCALE[1] * z)
 
 
 def _evidence_by_scale(

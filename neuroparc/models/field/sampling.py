@@ -13,9 +13,8 @@ from neuroparc.data.geometry import Seed
 from neuroparc.data.results import Posterior
 from neuroparc.models.field.knots import Knots, place_knots
 from neuroparc.numerics.softmax import softmax
+from neuroparc.settings import Settings
 
-SAMPLES = 240
-_CERTAIN = 0.998  # a voxel more certain than this hardly ever changes, and is not sampled
 _BLOCK = 1 << 20  # sampled scores at a time
 
 
@@ -37,11 +36,11 @@ def contrasts(n_classes: int) -> np.ndarray:
     return np.linalg.qr(np.eye(n_classes) - 1 / n_classes)[0][:, :-1] / np.sqrt(2)
 
 
-def sample_prior(field: Field, seed: Seed, log_p: np.ndarray) -> Posterior:
+def sample_prior(field: Field, seed: Seed, log_p: np.ndarray, settings: Settings) -> Posterior:
     """The posterior when no voxel's label is known. The same input gives the same samples."""
     rng, probabilities = np.random.default_rng(0), softmax(log_p)
-    (rows,) = np.nonzero(probabilities.max(axis=1) < _CERTAIN)
-    knots, each = place_knots(seed.xyz).of(rows), SAMPLES // len(field.reach)
+    (rows,) = np.nonzero(probabilities.max(axis=1) < settings.certain)
+    knots, each = place_knots(seed.xyz, settings.knots).of(rows), settings.samples // len(field.reach)
     samples = np.tile(log_p.argmax(axis=1).astype(np.uint8), (each * len(field.reach), 1))
     for point, (reach, scale) in enumerate(zip(field.reach, field.scale, strict=True)):
         root = np.linalg.inv(knots.operator(reach)).astype(np.float32)

@@ -60,25 +60,6 @@ def fit_linear(
     return replace(_finish(engine, source, settled), inclusion=rule.inclusion, hyperparameters=rule.hyperparameters())
 
 
-@one_blas_thread()
-def refit_linear(
-    weights: Weights,
-    X: Matrix,
-    y: np.ndarray,
-    *,
-    weight: np.ndarray | None = None,
-    offset: np.ndarray | None = None,
-    source: Weights | None = None,
-) -> Weights:
-    """Fit other rows with the relevances and rho of `weights` held fixed. `source` replaces a transfer's own."""
-    n_classes, source = len(weights.intercept), source or weights.source
-    engine = _engine(X, y, n_classes, weight, offset, source)
-    variance = np.append(weights.relevance, weights.intercept_variance)
-    engine.kappa = weights.kappa
-    engine.begin(_prior(variance, n_classes, source, weights.rho), weights.centred)
-    return replace(_finish(engine, source, True), inclusion=weights.inclusion, hyperparameters=weights.hyperparameters)
-
-
 def _rule(prior: str, graph: Graph | None, d: int, unit: float) -> Ridge:
     if prior not in PRIORS:
         raise ValueError(f"prior must be one of {', '.join(PRIORS)}, not {prior!r}")
@@ -130,5 +111,4 @@ def _finish(engine: Engine, source: Weights | None, settled: bool) -> Weights:
         intercept_variance=float(prior.variance[-1]),
         source=source,
         rho=prior.rho,
-        kappa=engine.kappa,
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,16 +29,29 @@ class Weights:
     centre: np.ndarray  # (d,) the mean training row
     spread: np.ndarray  # (d + 1,)
     basis: np.ndarray  # (d + 1, r)
-    intercept_variance: float  # its prior's, or its correction's
+    intercept_variance: float = 0.0  # its prior's, or its correction's
     hyperparameters: dict[str, float] = field(default_factory=dict)  # a structured prior's mean, scale and range
     source: Weights | None = None  # after a transfer, W = rho source.mean + correction
     rho: float = 0.0
-    kappa: float = 1.0  # the softening of the likelihood that this posterior and its prior were fitted under
 
     @property
     def centred(self) -> np.ndarray:
         """(d + 1, K) mean weights of (x - centre, 1)."""
         return np.vstack([self.mean, self.intercept + self.centre @ self.mean])
+
+    def compact(self, wide: bool) -> Weights:
+        """What a model keeps: no source, and for a `wide` design no covariance, since scoring never reads them.
+
+        After a transfer a feature matters through the source or through its correction, so relevance and inclusion
+        then count both.
+        """
+        relevance, inclusion = self.relevance, self.inclusion
+        if self.source is not None:
+            relevance = relevance + self.rho**2 * self.source.relevance
+            if inclusion is not None and self.source.inclusion is not None:
+                inclusion = 1 - (1 - inclusion) * (1 - self.source.inclusion)
+        basis = self.basis[:, :0] if wide else self.basis
+        return replace(self, relevance=relevance, inclusion=inclusion, basis=basis, source=None)
 
 
 def score_variance(weights: Weights, X: Matrix) -> np.ndarray:
