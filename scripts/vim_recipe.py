@@ -80,11 +80,11 @@ def report_model(heads: list[Path], repeated: Path, cache: Path) -> None:
                 rows[-1]["lq"] = files(tracked(head, "lq1", cache), side)[0]
     with TemporaryDirectory() as folder:
         neuroparc.label_cohort(rows, folder, zones="vim")
-        models = {side: neuroparc.train(Path(folder, "cohort.tsv"), side=side) for side in SIDES}
+        model = neuroparc.train(Path(folder, "cohort.tsv"))
     for side in SIDES:
         scans = [tracked(repeated, scan, cache) for scan in REPEATS]
         inputs = [files(scan, side) for scan in scans]
-        results = [neuroparc.parcellate(models[side], profiles, seed=seed, side=side) for profiles, seed in inputs]
+        results = [neuroparc.parcellate(model, profiles, seed=seed, side=side) for profiles, seed in inputs]
         found, reference = list(map(centroid, results)), centroid(by_recipe(tracked(repeated, "hq", cache), side))
         print(f"{repeated.name}, {side}, by a model of the other people")
         print(f"  largest distance between scans: {largest_gap(found):.1f} mm", end="; ")
