@@ -1,12 +1,12 @@
-"""Accuracy on left-out subjects: the figures in docs/validation.md.
+"""Accuracy on left-out people: the figures in docs/validation.md.
 
-Usage: python scripts/accuracy.py DATA [methods|models|ablation|joint|known ...]
+Usage: python scripts/accuracy.py DATA [designs|baselines|ablation|models|choice|known ...]
 
-DATA holds the cohorts tracked/, hcp-zones/ and hcp-vim/. Four folds of subjects are left out in turn.
+DATA holds the cohorts clinical/, tracked/, hcp-zones/ and hcp-vim/.
 """
 
 import sys
-import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,196 +15,161 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from neuroparc.method.scorers import nonlinear_design
+from measures import Scores, mean_dice, people_left_out
 
-from neuroparc.atlas import frame
+from neuroparc import settings
 from neuroparc.cohort.evaluate import score_model
-from neuroparc.cohort.evaluation import Evaluation
 from neuroparc.cohort.reading import read_subjects
-from neuroparc.cohort.train import Recipe, fit_model, prepare
+from neuroparc.cohort.train import Recipe, fit_model, on_one_side, vet_for
 from neuroparc.data.profiles import Subject
+from neuroparc.io.cohort import read_cohort
 from neuroparc.io.model import Model
-from neuroparc.method import calibration, protocol
-from neuroparc.method import fit_scorer as scorer
-from neuroparc.method.metrics import calibration_error, dice, reliability
-from neuroparc.models.field.inla import projection
-from neuroparc.models.field.knots import place_knots
-from neuroparc.models.field.sampling import sharpening
-from neuroparc.models.linear.fit import refit_linear
+from neuroparc.method import calibration, fit
 from neuroparc.subject.parcellate import Known, label_scan
-
-Design = Callable[[list[Subject]], list[Subject]]
 
 
 def high_only(subjects: list[Subject]) -> list[Subject]:
-    return [replace(subject, low=None) for subject in subjects]
+    return [replace(subject, low=None) for subject in subjects if subject.high]
 
 
-DESIGNS: dict[str, Design] = {
+def one_pair(subjects: list[Subject]) -> list[Subject]:
+    name = next(subject.name for subject in subjects if subject.high and subject.low)
+    return [s for s in subjects if s.name == name] + high_only([s for s in subjects if s.name != name])
+
+
+DESIGNS: dict[str, Callable[[list[Subject]], list[Subject]]] = {
     "all pairs": lambda s: s,
-    "one pair": lambda s: s[:1] + high_only(s[1:]),
+    "one pair": one_pair,
     "no pair": lambda s: [replace(x, high=None, low=replace(x.low, labels=None)) for x in s[:2]] + high_only(s[2:]),
     "high only": high_only,
 }
 
 
 @cache
-def read(name: str, table: str = "cohort.tsv") -> list[Subject]:
+def read(name: str, table: str = "cohort.tsv") -> tuple[list[Subject], list[Subject]]:
+    """The table's rows; and the further low-quality scans that lie beside theirs, which are only ever tested."""
     folder = Path(sys.argv[1]) / name
     targets = folder / "targets.tsv" if (folder / "targets.tsv").exists() else None
-    return read_subjects(folder / table, targets, 0 if name == "hcp-vim" else None, None, 1, None, {})
-
-
-def folds(subjects: list[Subject], design: str) -> Iterator[tuple[list[Subject], list[Subject]]]:
-    """Training and test subjects. Each fold gives its low-quality scans to different training subjects."""
-    count = min(4, len(subjects))
-    for fold in range(count):
-        rest = [subject for i, subject in enumerate(subjects) if i % count != fold]
-        yield DESIGNS[design](rest[3 * fold :] + rest[: 3 * fold]), subjects[fold::count]
-
-
-def trained(subjects: list[Subject], design: str, kind: str = "ard") -> Iterator[tuple[Model, Subject, str]]:
-    quality = "low" if subjects[0].low else "high"
-    for training, tested in folds(subjects, design):
-        model = fit_model(training, Recipe(kind), (quality,))
-        yield from ((model, subject, quality) for subject in tested)
-
-
-def score(
-    model: Model, subject: Subject, quality: str, told: np.ndarray | None = None, use: bool = True
-) -> list[float]:
-    """Dice, log loss and the calibration table of the most probable label, outside the voxels `told`."""
-    scan = getattr(prepare(subject, model.targets, model.values), quality)
-    known = Known(told, scan.labels[told]) if told is not None and use else None
-    result = label_scan(model, scan.profiles, scan.atlas, quality, known)
-    rest = np.delete(np.arange(len(result.seed)), [] if told is None else told)
-    p, truth = result.probabilities[rest], scan.labels[rest]
-    p = np.column_stack([1 - p.sum(axis=1), p]) if model.background else p
-    overlap = [
-        dice(result.labels[rest] == k.index, model.values[truth] == k.index, np.ones(len(rest))) for k in model.table
+    rows = read_cohort(folder / table)
+    repeats = [
+        {"subject": row.subject, "side": row.side, "session": path.name, "seed": row.seed, "lq": path, "labels": row.labels}
+        for row in rows
+        for path in (sorted(row.lq.parent.glob("lq[2-9].nii.gz")) if row.lq else ())
     ]
-    loss = -np.log(np.maximum(p[np.arange(len(p)), truth], 1e-9)).mean()
-    return [np.nanmean(overlap), loss, *reliability(p.max(axis=1), p.argmax(axis=1) == truth).ravel()]
+    options = targets, 0 if name == "hcp-vim" else None, None, 1, None, {}
+    return read_subjects(folder / table, *options), read_subjects(repeats, *options) if repeats else []
 
 
-def figure(subjects: list[Subject], design: str = "all pairs", kind: str = "ard", detail: bool = False) -> str:
-    rows = np.array([score(*case) for case in trained(subjects, design, kind)])
-    error = calibration_error(rows[:, 2:].sum(axis=0).reshape(3, -1))
-    return f"{rows[:, 0].mean():.3f}" + (f" (log loss {rows[:, 1].mean():.3f}, top-label ECE {error:.3f})" * detail)
+def quality_of(name: str) -> str:
+    return "high" if name == "hcp-vim" else "low"
 
 
-def methods() -> None:
-    cases = [("tracked", design, "low") for design in DESIGNS] + [("tracked", "all pairs", "high")]
-    for name, design, quality in [*cases, ("hcp-zones", "all pairs", "low"), ("hcp-vim", "all pairs", "high")]:
-        trials = []
-        for training, tested in folds(read(name), design):
-            trials += score_model(fit_model(training, Recipe()), training, tested, Recipe(), quality)
-        evaluation = Evaluation.of(trials, quality)
-        print(f"\n{name}, {design}; standard error {evaluation.summary[0]['dice_se']:.3f}\n{evaluation}")
-    for name in ("tracked", "hcp-zones"):
-        with patch.object(frame, "_stretched", scaled_by_axis), patch.object(frame, "_bend", no_warp):
-            print(f"{name}, atlas by centred and scaled position:", atlas_alone(read(name)))
-    cut = [dice(s.high.atlas[:, 0] > 0.5, s.high.labels > 0, s.high.profiles.seed.sizes) for s in read("hcp-vim")]
-    print(f"hcp-vim, atlas cut at 0.5: {np.mean(cut):.3f}")
+def trained(
+    name: str, design: str = "all pairs", kind: str = "ard", table: str = "cohort.tsv"
+) -> Iterator[tuple[Model, list[Subject], list[Subject]]]:
+    """Each fold's model, training rows and test rows."""
+    subjects, repeats = read(name, table)
+    for training, tested in people_left_out(subjects, quality_of(name)):
+        training, held = DESIGNS[design](training), {subject.name for subject in tested}
+        yield fit_model(training, Recipe(kind)), training, tested + [s for s in repeats if s.name in held]
+
+
+def scored(name: str, *how: str) -> Scores:
+    scores = Scores()
+    for model, _, tested in trained(name, *how):
+        scores.add(model, tested, quality_of(name))
+    return scores
+
+
+def designs() -> None:
+    cases = [("clinical", design) for design in ("all pairs", "one pair", "high only")]
+    cases += [("hcp-vim", "all pairs"), ("hcp-zones", "all pairs"), *(("tracked", design) for design in DESIGNS)]
+    for name, design in cases:
+        scores = scored(name, design)
+        print(f"{name}, {design}: {scores}", *filter(None, scores.flagged), sep="\n  ", flush=True)
+    cut = [mean_dice(s.high.atlas[:, 0] > 0.5, s.high.labels, [1]) for s in read("hcp-vim")[0]]
+    print(f"hcp-vim, the atlas cut at 0.5: {np.mean(cut):.3f}")
+
+
+def baselines() -> None:
+    """The methods of `evaluate`, averaged as `Scores` does."""
+    for name, design in [*((name, "all pairs") for name in ("clinical", "hcp-vim", "hcp-zones", "tracked")), ("tracked", "one pair")]:
+        found: dict[str, dict[tuple[str, str], list[float]]] = {}
+        for model, training, tested in trained(name, design):
+            everyone, recipe = on_one_side(training + tested, Recipe())
+            training, tested = vet_for(everyone[: len(training)], recipe).subjects, everyone[len(training) :]
+            for trial in score_model(model, training, tested, recipe, quality_of(name)):
+                overlap = np.mean([row["dice"] for row in trial.rows if row["reference_share"]])
+                found.setdefault(trial.method, {}).setdefault((trial.subject, trial.side), []).append(overlap)
+        means = (f"{method} {np.mean([np.mean(own) for own in seeds.values()]):.3f}" for method, seeds in found.items())
+        print(f"{name}, {design}:", *means, sep=" | ", flush=True)
+
+
+def choice() -> None:
+    """Dice when the scan chooses its classifier, and when its quality is stated."""
+    for name, design in [(name, design) for name in ("tracked", "clinical") for design in ("all pairs", "high only")]:
+        scores = {(quality, stated): Scores() for quality in ("low", "high") for stated in (False, True)}
+        for model, _, tested in trained(name, design):
+            for (quality, stated), own in scores.items():
+                own.add(model, [subject for subject in tested if getattr(subject, quality)], quality, stated)
+        cells = (f"{q}: {scores[q, False].dice:.3f} chosen, {scores[q, True].dice:.3f} stated" for q in ("low", "high"))
+        print(f"{name}, {design}:", *cells, sep=" | ", flush=True)
 
 
 def models() -> None:
-    for design in DESIGNS:
-        print(f"ard, {design}:", figure(read("tracked"), design, detail=True))
+    print("model | clinical | hcp-vim | hcp-zones | tracked | tracked, dense")
     for kind in ("ard", "structured-ard", "spike-slab", "copula"):
-        cohorts = read("tracked"), read("tracked", "cohort_dense.tsv"), read("hcp-zones"), read("hcp-vim")
-        print(kind, *(figure(subjects, kind=kind) for subjects in cohorts), sep=" | ")
+        cells = [scored(name, "all pairs", kind) for name in ("clinical", "hcp-vim", "hcp-zones", "tracked")]
+        cells.append(scored("tracked", "all pairs", kind, "cohort_dense.tsv"))
+        print(kind, *(f"{cell.dice:.3f}" for cell in cells), sep=" | ", flush=True)
 
 
 def known() -> None:
     rng, rows = np.random.default_rng(0), []
-    for model, subject, quality in trained(read("tracked"), "all pairs"):
-        for _ in range(3):
-            told = rng.choice(len(subject.low.labels), 10, replace=False)
-            rows.append([score(model, subject, quality, told, use)[0] for use in (False, True)])
-    before, after = np.reshape(rows, (-1, 3, 2)).mean(axis=1).T
-    print(
-        f"Ten known voxels: Dice {before.mean():.3f} -> {after.mean():.3f};", f"{np.sum(after > before)} subjects gain"
-    )
-
-
-def scaled_by_axis(seed, covariance):
-    return (
-        (seed.xyz - seed.xyz.mean(axis=0)) / seed.xyz.std(axis=0) * np.sqrt(covariance.diagonal() / covariance.trace())
-    )
-
-
-def no_warp(*_):
-    return np.zeros((10, 3))
-
-
-def atlas_alone(subjects: list[Subject]) -> str:
-    with (
-        patch("neuroparc.method.calibration._LEARNED_ATLASES", [0, 1, 0]),
-        patch("neuroparc.method.calibration._DISCRIMINANT", [0, 0]),
-        patch("neuroparc.method.fit_classifier.calibrate", lambda *arguments: arguments[-1]),
-    ):
-        return figure(subjects)
-
-
-def joint() -> None:
-    """The nonlinear classifier alone, on low-quality scans: tempered, and fitted jointly with a field per subject."""
-    fit, reach, scale, modes = scorer.Method.fit, 0.8, 4.4, 70  # the field learned on this cohort, in radii and logits
-
-    def fit_jointly(self, rows, like=None):
-        fitted, where = fit(self, rows, like), rows.design[:, self.n_targets :]
-        X, weights, fields = nonlinear_design(fitted.basis, rows.context, where), fitted.nonlinear, []
-        for own in (rows.subject == subject for subject in np.unique(rows.subject)):
-            knots = place_knots(where[own, :3] / 3, 300)
-            root = np.linalg.inv(knots.operator(reach))
-            u, s, _ = np.linalg.svd(projection(knots.nodes, knots.unit_weights(root), len(root)) @ root, False)
-            fields.append(np.zeros((len(X), modes), np.float32))
-            fields[-1][own] = (u * s)[:, :modes]
-        d, both, a = X.shape[1], np.hstack([X, *fields]), sharpening(scale)
-        variance = np.r_[a**2 * weights.relevance, np.full(both.shape[1] - d, scale**2 / 2)]
-        prior = replace(
-            weights, mean=np.zeros((len(variance), self.n_classes)), centre=0 * variance, relevance=variance
-        )
-        found = refit_linear(prior, both, rows.classes, weight=rows.weight / rows.weight.mean())
-        return replace(fitted, nonlinear=replace(weights, mean=found.mean[:d] / a, intercept=found.intercept / a))
-
-    subjects = [replace(subject, high=None) for subject in read("tracked")]
-    for name, method in (("tempered", fit), ("joint", fit_jointly)):
-        with patch.object(calibration, "_DISCRIMINANT", [0.0, 0.6]), patch.object(scorer.Method, "fit", method):
-            start = time.process_time()
-            print(name, figure(subjects, detail=True), f"{time.process_time() - start:.0f} s")
+    for model, _, tested in trained("tracked"):
+        for scan in (subject.low for subject in tested):
+            told = rng.choice(len(scan.labels), 10, replace=False)
+            given, truth = Known(told, model.values.searchsorted(scan.labels[told])), np.delete(scan.labels, told)
+            maps = (label_scan(model, scan.profiles, None, "low", own).labels for own in (None, given))
+            rows.append([mean_dice(np.delete(labels, told), truth, np.unique(truth)) for labels in maps])
+    print("Ten known voxels: Dice on the others goes from {:.3f} to {:.3f}".format(*np.mean(rows, axis=0)))
 
 
 def ablation() -> None:
-    """Each row takes one part away. A blend term whose expected trust is 0 stays at 0."""
-    fit = scorer.Method.fit
+    """Each row takes one part away."""
+
+    def without(term: str) -> dict:
+        def prior(*arguments):
+            return {name: (0, 0) if name == term else own for name, own in calibration.blend_prior(*arguments).items()}
+
+        return {"method.fit.blend_prior": prior}
+
+    def low_only(task, frame, atlas, high, low):
+        return evidence(task, frame, atlas, *(([], low) if any(e.classes is not None for e in low) else (high, low)))
+
+    evidence = fit.fit_evidence
     changes = {
         "nothing (the default)": {},
-        "warping the seed's shape": {"prior.frame._bend": no_warp},
-        "aligning by profiles": {"classifier.fit_warp": no_warp, "training.alignment.fit_warp": no_warp},
-        "the nonlinear classifier": {"training.calibration._DISCRIMINANT": [0.6, 0.0]},
-        "the sparse linear classifier": {"training.calibration._DISCRIMINANT": [0.0, 0.6]},
-        "each voxel's surroundings": {"models.scorers._CONTEXT_SCALE": 0.0},
-        "high-quality scans in the fits": {
-            "training.scorer.Method.fit": lambda self, rows, like=None: fit(
-                self, rows[rows.real] if rows.real.any() else rows, None
-            )
-        },
-        "matching the blur": {"training.cohort.matching_sigma": lambda *_: 0.0},
-        "the protocol's bias": {"training.cohort.stand_ins": lambda high, low: protocol.stand_ins(high, [])},
-        "tempering": {"training.classifier.subject_worth": lambda subjects: 1300.0},
-        "the expected-Dice decision": {"pipeline.parcellate.decide": lambda p, *_: p.argmax(axis=1)},
+        "the transfer: high-quality scans give only their labels": {"method.fit.fit_evidence": low_only},
+        "pooled connectivity": without("pooled"),
+        "the linear classifier": without("linear"),
+        "aligning by profiles": without("aligned_atlas"),
+        "the protocol's bias": without("bias"),
+        "the expected-Dice decision": {"subject.parcellate.decide": lambda p, *_: p.argmax(axis=1)},
     }
-    print("without | tracked | tracked, one pair | hcp-zones | hcp-vim")
+    cases = [("clinical", "all pairs"), ("clinical", "one pair"), ("hcp-zones", "all pairs"), ("hcp-zones", "one pair")]
+    cases += [("tracked", "all pairs"), ("tracked", "one pair")]
+    print("without", *map(", ".join, cases), sep=" | ")
     for name, patches in changes.items():
         with ExitStack() as stack:
+            stack.enter_context(patch.object(settings, "FIELD_SUBJECTS", 0))  # the field does not change the map
             for target, value in patches.items():
                 stack.enter_context(patch(f"neuroparc.{target}", value))
-            cells = figure(read("tracked")), figure(read("tracked"), "one pair"), figure(read("hcp-zones"))
-            print(name, *cells, figure(read("hcp-vim")), sep=" | ", flush=True)
+            print(name, *(f"{scored(*case).dice:.3f}" for case in cases), sep=" | ", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (methods, models, ablation, joint, known)}
-    for name in sys.argv[2:] or parts:
-        parts[name]()
+    warnings.simplefilter("ignore")
+    parts = {part.__name__: part for part in (designs, baselines, ablation, models, choice, known)}
+    for part in sys.argv[2:] or parts:
+        parts[part]()
