@@ -19,6 +19,7 @@ from neuroparc.io.zones import atlas_path
 THALAMI = (10, 49)
 MARGIN_MM = 16  # kept around the labels, since registration needs to see what is outside the brain
 _MAX_EXTENT_MM = 400
+_COLUMNS = ("name", "side", "tissue", "atlas", "group", "zone")
 # Finer labels, and the code of the structure that they are part of.
 _PARTS = {
     10: (range(9, 10), range(8100, 8200)),  # ThalamicNuclei
@@ -38,7 +39,7 @@ class Region:
     index: int
     name: str
     side: str = ""
-    tissue: str = "white"  # the codes that the table lacks are mostly corpus callosum and white matter lesions
+    tissue: str = "white"  # so that streamlines pass through small structures that the table lacks
     atlas: str = ""
     group: str = ""
     zone: str = ""
@@ -47,10 +48,9 @@ class Region:
 @cache
 def regions() -> dict[int, Region]:
     """The table's rows by their code."""
-    columns = ("name", "side", "tissue", "atlas", "group", "zone")
     rows = [
-        Region(row.whole("index"), **{column: row.optional(column) for column in columns})
-        for row in read_table(atlas_path("freesurfer"), required=("index", *columns))
+        Region(row.whole("index"), **{column: row.optional(column) for column in _COLUMNS})
+        for row in read_table(atlas_path("freesurfer"), required=("index", *_COLUMNS))
     ]
     return {row.index: row for row in rows}
 
@@ -90,8 +90,19 @@ class Segmentation:
         sums = np.column_stack([np.bincount(labels, 2 * axis, count) for axis in ijk])
         return np.bincount(labels, minlength=count), sums
 
-    def centre(self, chosen: list[bool] | np.ndarray) -> np.ndarray | None:
-        """The centroid in world millimetres of the codes chosen; None if they cover nothing."""
+    @cached_property
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {column: np.array([getattr(region, column) for region in self.regions]) for column in _COLUMNS}
+
+    @property
+    def unknown_share(self) -> float:
+        """The share of the labelled volume whose codes the table lacks."""
+        sizes = self._moments[0]
+        return float(sizes[[region.index not in regions() for region in self.regions]].sum() / max(sizes.sum(), 1))
+
+    def centre(self, **wanted: str) -> np.ndarray | None:
+        """The centroid in world millimetres of the regions with these values in the table; None if there are none."""
+        chosen = np.all([self._columns[column] == value for column, value in wanted.items()], axis=0)
         sizes, sums = self._moments
         size = sizes[chosen].sum()
         return self.grid.world(sums[chosen].sum(axis=0) / size) if size else None

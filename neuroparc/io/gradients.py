@@ -23,6 +23,7 @@ MIN_DIRECTIONS = 10
 B0_LIMIT = 100  # s/mm². Scanners report 5, or up to 70, for a volume without diffusion weighting
 _WEAK_LIMIT = 450  # shells below this show perfusion and free water more than fibres
 _SHELL_GAP = 1.08  # the ratio between neighbouring b-values at which a new shell starts
+_SPIKE = 3  # times the 99.9th percentile of a volume
 _SAME_DIRECTION = np.cos(np.radians(3))
 
 
@@ -71,7 +72,7 @@ class DiffusionScan:
         return sha256(next(self.volumes()).tobytes()).hexdigest()[:16]
 
     def volumes(self) -> Iterator[np.ndarray]:
-        """Each volume as float32. A voxel that is not a number takes its neighbours' mean; negative values are 0."""
+        """Each volume as float32. A voxel that is not a number takes its neighbours' mean; wild values are clipped."""
         for stored in canonical_volumes(self.stack):
             with np.errstate(over="ignore"):
                 volume = stored.astype(np.float32, order="F")
@@ -79,7 +80,8 @@ class DiffusionScan:
                 volume[~known] = 0
                 share = ndimage.uniform_filter(known.astype(np.float32))
                 volume = np.where(known | (share < 0.5), volume, ndimage.uniform_filter(volume) / share.clip(0.5))
-            yield np.maximum(volume, 0)
+            some = volume[::3, ::3, ::3]
+            yield volume.clip(0, _SPIKE * np.quantile(some[some > 0], 0.999) if (some > 0).any() else None)
 
 
 def count_directions(vectors: np.ndarray) -> int:

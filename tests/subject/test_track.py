@@ -17,8 +17,10 @@ from neuroparc.connectivity.diffusion.axes import CORRECTIONS
 from neuroparc.connectivity.diffusion.faults import check_axes, check_coverage, check_reach, check_volumes, place
 from neuroparc.connectivity.diffusion.fibres import anisotropy
 from neuroparc.connectivity.diffusion.images import summarise
+from neuroparc.connectivity.diffusion.layout import layout_of
 from neuroparc.connectivity.diffusion.regions import counted_labels, plans
 from neuroparc.connectivity.diffusion.signal import read_signal
+from neuroparc.connectivity.diffusion.tracking import with_scaled_bvals
 from neuroparc.io.freesurfer import THALAMI, read_segmentation, regions
 from neuroparc.io.gradients import read_diffusion
 from neuroparc.io.profiles import read_profiles
@@ -125,6 +127,7 @@ def test_another_storage_a_trace_image_and_b5_give_the_same_counts(head, acquisi
     data = acquisition.image.get_fdata(dtype=np.float32) * 1e-3
     data = np.concatenate([data, data[..., 1:].mean(axis=3, keepdims=True)], axis=3)
     image = nib.Nifti1Image(data, acquisition.image.affine).as_reoriented([[1, -1], [2, 1], [0, 1]])
+    image.dataobj[0, 0, 1, 3] = 1e9
     x, y, z = np.column_stack([acquisition.bvecs, np.zeros(3)]) * np.linspace(0.7, 1.3, 14)
     stored = replace(acquisition, image=image, bvals=np.r_[5, [1000] * 13], bvecs=np.array([-z, -x, y]))
     conformed = head.segmentation.as_reoriented([[0, 1], [2, 1], [1, 1]])
@@ -173,6 +176,22 @@ def test_wrong_gradient_axes_are_refused_with_their_correction(dwi, acquisition,
 def test_a_corrections_name_says_what_it_does():
     assert (CORRECTIONS["flip z, then exchange y and z"] @ [1, 2, 3]).tolist() == [1, -3, 2]
     assert (CORRECTIONS["flip x, then put the axes in the order y, z, x"] @ [1, 2, 3]).tolist() == [2, 3, -1]
+
+
+def test_shuffled_vectors_are_refused(dwi, segmentation):
+    scan = read_diffusion(dwi)
+    signal = read_signal(scan, segmentation, MOTION)
+    tensors = anisotropy(signal.values, np.roll(signal.vectors, 5, axis=0)[::-1], scan.bvals[1:], scan.shells)
+    with pytest.raises(InputError, match="onvert the scan again"):
+        check_axes(scan, signal, tensors)
+
+
+def test_short_vectors_are_a_weaker_shell_only_if_their_volumes_are_brighter(dwi, summary):
+    short = np.arange(13) % 2 == 1
+    scan = replace(read_diffusion(dwi), lengths=np.where(short, np.sqrt(0.5), 1))
+    assert with_scaled_bvals(scan, summary) is scan
+    brighter = replace(summary, brightness=summary.brightness * np.where(short, 1.4, 1))
+    assert_allclose(with_scaled_bvals(scan, brighter).bvals, [0, *[500, 1000] * 6])
 
 
 def test_volumes_that_contradict_their_b_values_are_refused(dwi, summary):
@@ -239,11 +258,22 @@ def test_segmentations_that_cannot_serve_are_refused(head, segmentation):
     for change, message in (
         (lambda codes: codes[::-1], "mirrored"),
         (lambda codes: np.where(codes > 1000, 3, codes), "none of FreeSurfer's cortical regions"),
+        (lambda codes: np.where(np.isin(codes, (2, 41)), 0, codes), "no white matter"),
+        (
+            lambda codes: np.where(codes % 1000 > 20, codes + 100 * (codes > 1000), codes).astype(np.int16),
+            "another atlas",
+        ),
         (lambda codes: np.where(codes == 49, 41, codes), r"no label 49 \(Right-Thalamus\)"),
         (lambda codes: np.where(np.isin(codes, THALAMI), 59 - codes, codes), "other hemisphere"),
     ):
         with pytest.raises(InputError, match=message):
             plans(recoded(head, change), THALAMI, 2.0)
+
+
+def test_a_missing_zone_is_flagged(head):
+    assert layout_of(recoded(head, lambda codes: codes * (codes != 2022))).flags == (
+        "The segmentation has no right sensory cortex.",
+    )
 
 
 def test_each_atlas_has_its_whole_list_of_targets(head, segmentation):

@@ -8,7 +8,7 @@ import numpy as np
 
 from neuroparc.connectivity.diffusion.axes import continuity
 from neuroparc.connectivity.diffusion.images import Summary, apply, measured
-from neuroparc.connectivity.diffusion.regions import midplane
+from neuroparc.connectivity.diffusion.layout import layout_of
 from neuroparc.connectivity.diffusion.registration import Fit, Registration
 from neuroparc.connectivity.diffusion.signal import Signal
 from neuroparc.data.geometry import Seed
@@ -21,10 +21,11 @@ Flags = tuple[str, ...]
 
 # docs/track.md gives what real scans score on each of these.
 _FIT_REFUSED, _FIT_FLAGGED = 0.2, 0.35
-_LIKENESS_MIRRORED, _LIKENESS_FLAGGED = -0.07, 0.05
+_LIKENESS_MIRRORED, _LIKENESS_FLAGGED = -0.07, 0.06
 _SHIFT_REFUSED_MM, _SHIFT_FLAGGED_MM = 12.0, 5.0
 _GAIN_REFUSED, _GAIN_FLAGGED = 1.25, 1.05
 _MIN_CONTINUITY = 1.15
+_CLEAR_LEAD = 1.3
 _SEED_REFUSED, _SEED_FLAGGED = 0.8, 0.97
 _CORTEX_REFUSED, _CORTEX_FLAGGED = 0.25, 0.7
 _MOST_UNREACHED = 0.3
@@ -51,17 +52,19 @@ def check_volumes(scan: DiffusionScan, summary: Summary) -> None:
 
 def place(name: str, summary: Summary, segmentation: Segmentation, *, aligned: bool) -> tuple[Fit, Flags]:
     """Register the segmentation to the scan called `name`, or check that it is `aligned` already."""
-    registration, plane = Registration(summary, segmentation), midplane(segmentation)
+    registration, layout = Registration(summary, segmentation), layout_of(segmentation)
 
     def judged(fit: Fit) -> tuple[Fit, float]:
-        likeness = registration.likeness(fit, *plane) if fit.explained >= _FIT_REFUSED else 0.0
+        """A fit and its likeness, which is infinite where it cannot be measured."""
+        measurable = fit.explained >= _FIT_REFUSED and not layout.flags
+        likeness = registration.likeness(fit, layout.middle, layout.rightward) if measurable else None
         return fit, np.inf if likeness is None else likeness
 
     best, likeness = judged(registration.refine(np.eye(4)) if aligned else registration.search())
     if best.explained < _FIT_FLAGGED or likeness < _LIKENESS_FLAGGED:
         further = registration.search(widely=True)
         best, likeness = judged(further) if further.merit > best.merit + 0.01 else (best, likeness)
-    if best.explained < _FIT_REFUSED:
+    if best.explained < _FIT_REFUSED and not aligned:
         raise InputError(
             f"{name}: the registration failed; at best, {segmentation.name} explains {best.explained:.0%} of the "
             "scan's contrast. Check that both show the same whole head, and the voxel sizes in their headers."
@@ -71,9 +74,9 @@ def place(name: str, summary: Summary, segmentation: Segmentation, *, aligned: b
             f"{segmentation.name}: it fits the mirror image of {name} better than the scan itself, so one of them has "
             "left and right exchanged. Convert both again from DICOM, and check the sides in a viewer."
         )
-    flags: Flags = ()
+    flags = layout.flags
     if best.explained < _FIT_FLAGGED:
-        flags += (f"The registration is poor: the segmentation explains {best.explained:.0%} of the scan's contrast.",)
+        flags += (f"The segmentation fits poorly: it explains only {best.explained:.0%} of the scan's contrast.",)
     if likeness < _LIKENESS_FLAGGED:
         flags += (
             "The segmentation does not match the scan's finer anatomy. It may be another person's, or mirrored, or the "
@@ -81,12 +84,15 @@ def place(name: str, summary: Summary, segmentation: Segmentation, *, aligned: b
         )
     if not aligned:
         return best, flags
+    given = registration.score(np.eye(4))
+    if best.merit < max(given.merit + 0.02, _FIT_FLAGGED):
+        return given, flags
     around = registration.centre + 40 * np.vstack([np.eye(3), -np.eye(3)])
     shift = np.linalg.norm(apply(best.transform, around) - around, axis=1).mean()
     advice = f"fits the scan best about {shift:.0f} mm from where its header puts it. Leave out --aligned."
     if shift > _SHIFT_REFUSED_MM:
         raise InputError(f"{segmentation.name}: it {advice}")
-    return registration.score(np.eye(4)), flags + (f"The segmentation {advice}",) * bool(shift > _SHIFT_FLAGGED_MM)
+    return given, flags + (f"The segmentation {advice}",) * bool(shift > _SHIFT_FLAGGED_MM)
 
 
 @dataclass(frozen=True)
@@ -127,12 +133,17 @@ def check_coverage(
 def check_axes(scan: DiffusionScan, signal: Signal, tensors: np.ndarray) -> Flags:
     """Whether fibres continue each other better with the table's axes flipped or exchanged."""
     scores = continuity(signal, tensors, scan.table_axes)
-    best = max(scores, key=scores.__getitem__)
+    best, second = sorted(scores, key=scores.__getitem__, reverse=True)[:2]
     gain = scores[best] / scores[""]
     if scores[best] < _MIN_CONTINUITY * np.median(list(scores.values())):
         return (
             "Neighbouring voxels' fibre directions do not continue each other. The gradient table may be another "
             "scan's or out of order, or the scan very noisy.",
+        )
+    if gain > _GAIN_REFUSED and scores[best] < _CLEAR_LEAD * scores[second]:
+        raise InputError(
+            f"{scan.table_name}: its vectors do not fit {scan.name}. They may be another scan's, or out of order, since "
+            f"no correction stands out (the best is: {best}). Convert the scan again."
         )
     if gain > _GAIN_REFUSED:
         raise InputError(

@@ -42,10 +42,10 @@ def anisotropy(signal: np.ndarray, vectors: np.ndarray, bvals: np.ndarray, shell
 
 
 def single_fibres(tensors: np.ndarray, count: int, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `most` of the `count` voxels whose traceless tensors are most like a cigar, and the direction of each."""
+    """The `count` voxels whose traceless tensors are most like a cigar, thinned to about `most`, and their axes."""
     (xx, xy, xz), (_, yy, yz), (_, _, zz) = tensors.transpose(1, 2, 0)
     determinant = xx * (yy * zz - yz**2) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
-    chosen = np.argsort(-determinant, kind="stable")[: count : -(-count // most)]
+    chosen = np.argsort(-determinant, kind="stable")[: count : max(count // most, 1)]
     return chosen, np.linalg.eigh(tensors[chosen])[1][:, :, -1]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from neuroparc.connectivity.diffusion.counting import STEP_MM, Rules
 from neuroparc.connectivity.diffusion.images import apply
+from neuroparc.connectivity.diffusion.layout import SIDES, layout_of
 from neuroparc.data.geometry import Grid, Seed
 from neuroparc.data.profiles import Targets
 from neuroparc.data.sides import OTHER_SIDE, Side
@@ -17,7 +18,6 @@ from neuroparc.errors import InputError
 from neuroparc.io.freesurfer import Region, Segmentation, regions
 from neuroparc.io.limits import require_within
 
-SIDES: tuple[Side, Side] = ("left", "right")
 # A streamline ends when it has run this far in one of these tissues. The segmentation's margin is wider.
 _REACH_MM = {"outside": 8.0, "fluid": 4.0, "cerebellum": 2.0}
 _MIN_SEED_VOXELS = 8
@@ -40,44 +40,6 @@ def cortical_atlas(segmentation: Segmentation) -> str:
     if found.count("destrieux") > found.count("dkt"):
         return "destrieux"
     return "desikan" if "desikan" in found else "dkt"
-
-
-def _centre(segmentation: Segmentation, **wanted: str) -> np.ndarray | None:
-    """The centroid of the regions that have these values in the table."""
-    chosen = [wanted.items() <= vars(region).items() for region in segmentation.regions]
-    return segmentation.centre(chosen)
-
-
-def midplane(segmentation: Segmentation) -> tuple[np.ndarray, np.ndarray]:
-    """A point between the hemispheres, and the unit vector to the right. Refuses all but a whole, unmirrored brain."""
-    name = segmentation.name
-    zones = sorted({region.zone for region in regions().values()} - {""})
-    centres = {(side, zone): _centre(segmentation, side=side, zone=zone) for side in SIDES for zone in zones}
-    found = {key: centre for key, centre in centres.items() if centre is not None}
-    if absent := [" ".join(key) for key in centres if key not in found]:
-        what = f"no {listing(absent)} cortex" if found else "none of FreeSurfer's cortical regions"
-        raise InputError(
-            f"{name}: it has {what}. Give a whole brain with Desikan, DKT or Destrieux codes, such as "
-            "aparc+aseg.mgz from recon-all, FastSurfer or SynthSeg --parc."
-        )
-    left, right = (np.mean([found[side, zone] for zone in zones], axis=0) for side in SIDES)
-    forward = sum(found[side, "prefrontal"] - found[side, "occipital"] for side in SIDES)
-    upward = sum(found[side, "motor"] - found[side, "temporal"] for side in SIDES)
-    across = np.cross(forward, upward)
-    width, length = np.linalg.norm(right - left), np.linalg.norm(forward) / 2
-    if not (20 < width < 150 and 40 < length < 220) or abs((right - left) @ across) < 0.8 * width * np.linalg.norm(
-        across
-    ):
-        raise InputError(
-            f"{name}: read as FreeSurfer's codes, its labels do not have the size and layout of a human brain. "
-            "Give a segmentation such as aparc+aseg.mgz, and check the voxel size in its header."
-        )
-    if (right - left) @ across < 0:
-        raise InputError(
-            f"{name}: it is mirrored, with the left hemisphere's labels on the right. Give the file as the "
-            "segmentation program wrote it; an axis was flipped without its header, or the sides' codes were exchanged."
-        )
-    return (left + right) / 2, (right - left) / width
 
 
 def counted_labels(segmentation: Segmentation) -> np.ndarray:
@@ -154,7 +116,7 @@ def _plan(segmentation: Segmentation, side: Side, seed: Seed, in_seed: np.ndarra
 
     def centre(region: Region) -> np.ndarray:
         """A region that is absent is placed at its group, or else at the seed."""
-        places = (_centre(segmentation, name=region.name), _centre(segmentation, group=region.group))
+        places = (segmentation.centre(name=region.name), segmentation.centre(group=region.group))
         return next((place for place in places if place is not None), seed.xyz.mean(axis=0))
 
     names, zones = tuple(region.name for region in targets), tuple(region.zone for region in targets)
@@ -163,7 +125,7 @@ def _plan(segmentation: Segmentation, side: Side, seed: Seed, in_seed: np.ndarra
 
 def plans(segmentation: Segmentation, values: Sequence[int], voxel_size: float) -> dict[Side, Plan]:
     """A plan for each side on which these codes lie. A structure on the midline is divided between the two."""
-    middle, rightward = midplane(segmentation)
+    layout = layout_of(segmentation)
     wholes = np.array([region.index for region in segmentation.regions])
     if absent := [value for value in values if value <= 0 or value not in (*wholes, *segmentation.codes)]:
         named = [f"{value} ({regions()[value].name})" if value in regions() else value for value in absent]
@@ -173,10 +135,10 @@ def plans(segmentation: Segmentation, values: Sequence[int], voxel_size: float) 
     in_seed = np.isin(wholes, values) | np.isin(segmentation.codes, values)
     ijk = np.column_stack(np.unravel_index(np.flatnonzero(in_seed.take(segmentation.labels)), segmentation.grid.shape))
     labels = segmentation.labels[tuple(ijk.T)]
-    on_right = (apply(segmentation.grid.affine, ijk) - middle) @ rightward > 0
+    on_right = (apply(segmentation.grid.affine, ijk) - layout.middle) @ layout.rightward > 0
     for label in np.flatnonzero(in_seed):
         region, share = segmentation.regions[label], on_right[labels == label].mean()
-        if region.side and (share < 0.2 if region.side == "right" else share > 0.8):
+        if region.side and not layout.flags and (share < 0.2 if region.side == "right" else share > 0.8):
             raise InputError(
                 f"{segmentation.name}: its {region.name} lies in the other hemisphere. Check how it was merged."
             )

@@ -6,12 +6,13 @@ import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 from threadpoolctl import threadpool_limits
 
 from neuroparc.connectivity.diffusion import fibres
 from neuroparc.connectivity.diffusion.counting import Field, Tracker
 from neuroparc.connectivity.diffusion.faults import check_axes, check_coverage, check_reach, check_volumes, place
-from neuroparc.connectivity.diffusion.images import Summary, apply, in_view, sample, summarise
+from neuroparc.connectivity.diffusion.images import Summary, apply, summarise
 from neuroparc.connectivity.diffusion.regions import counted_labels, plans
 from neuroparc.connectivity.diffusion.signal import Signal, read_signal
 from neuroparc.data.geometry import Grid
@@ -54,11 +55,11 @@ def _orientations(scan: DiffusionScan, signal: Signal, tensors: np.ndarray, segm
 def _anatomy(summary: Summary, segmentation: Segmentation, transform: np.ndarray) -> tuple[np.ndarray, Grid]:
     shape = segmentation.labels[::2, ::2, ::2].shape
     grid = Grid(shape, segmentation.grid.affine @ np.diag([2, 2, 2, 1]), segmentation.grid.code)
-    ijk = apply(np.linalg.inv(summary.grid.affine) @ transform @ grid.affine, np.indices(shape).reshape(3, -1).T)
-    return (sample(summary.b0, ijk) * in_view(summary.grid.shape, ijk)).reshape(shape), grid
+    to_scan = np.linalg.inv(summary.grid.affine) @ transform @ grid.affine
+    return ndimage.affine_transform(summary.b0, to_scan, output_shape=shape, order=1, mode="grid-constant"), grid
 
 
-def _with_scaled_bvals(scan: DiffusionScan, summary: Summary) -> DiffusionScan:
+def with_scaled_bvals(scan: DiffusionScan, summary: Summary) -> DiffusionScan:
     """Some tables give weaker shells as shorter vectors, as MRtrix3 allows. The signal shows whether this one does."""
     squares, brightness = scan.lengths[scan.weighted] ** 2, summary.brightness[scan.weighted]
     if scan.shells.any() or squares.min() > 0.8 * squares.max() or np.corrcoef(squares, brightness)[0, 1] > -0.8:
@@ -79,7 +80,7 @@ def track_scan(
     with threadpool_limits(1):  # our own threads use the cores, and sums must not depend on their number
         sides = plans(segmentation, seed_values, voxel_size)
         summary = summarise(scan)
-        if (scaled := _with_scaled_bvals(scan, summary)) is not scan:
+        if (scaled := with_scaled_bvals(scan, summary)) is not scan:
             scan, summary = scaled, summarise(scaled)
         check_volumes(scan, summary)
         _log.info("Checking the alignment" if aligned else "Registering the segmentation to the scan")
