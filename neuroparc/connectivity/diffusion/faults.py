@@ -142,7 +142,7 @@ def check_axes(scan: DiffusionScan, signal: Signal, tensors: np.ndarray) -> Flag
         )
     if gain > _GAIN_REFUSED and scores[best] < _CLEAR_LEAD * scores[second]:
         raise InputError(
-            f"{scan.table_name}: its vectors do not fit {scan.name}. They may be another scan's, or out of order, since "
+            f"{scan.table_name}: its vectors do not fit {scan.name}. They may be another scan's or out of order, since "
             f"no correction stands out (the best is: {best}). Convert the scan again."
         )
     if gain > _GAIN_REFUSED:
