@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from neuroparc.cli.options import PATH, overwrite_option, reading_options, side_option, targets_option
+from neuroparc.cli.options import PATH, overwrite_option, reading_options, scan_options, side_option, targets_option
 
 MOST_NAMED = 20  # in the closing line; each failure has had its own line by then
 
@@ -41,11 +41,16 @@ def _hush_dask(_context: click.Context, _option: click.Parameter, address: str |
 @executor_options
 @overwrite_option
 @reading_options
+@scan_options
 def command(model: Path, cohort: Path, output: Path, **options: Any) -> None:
     """Parcellate every row of a cohort table. A second run redoes only what changed."""
     from neuroparc.cohort.batch import batch
 
-    done = batch(model, cohort, output, **options)
+    report(batch(model, cohort, output, **options))
+
+
+def report(done: Any) -> None:
+    """Print what a batch did, and fail if any of its rows did."""
     click.echo(done)
     if done.failures:
         named = "; ".join(list(done.failures)[:MOST_NAMED]) + "; ..." * (len(done.failures) > MOST_NAMED)

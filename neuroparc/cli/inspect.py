@@ -7,6 +7,7 @@ from neuroparc.cli.options import (
     PATH,
     label_threshold_option,
     reading_options,
+    scan_options,
     seed_option,
     side_option,
     targets_option,
@@ -22,6 +23,7 @@ from neuroparc.cli.options import (
 @label_threshold_option
 @side_option
 @reading_options
+@scan_options
 def command(path: Path, **options: Any) -> None:
     """Describe profiles, a model, a result or a cohort table.
 

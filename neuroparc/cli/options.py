@@ -33,15 +33,15 @@ overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Also replace files that were edited, or that another run or program wrote."
 )
 
+_SEED_VALUE = click.option(
+    "--seed-value",
+    type=int,
+    multiple=True,
+    metavar="N",
+    callback=lambda _context, _option, values: values or None,
+    help="The seed is label N of a segmentation. May be repeated.",
+)
 _READING = (
-    click.option(
-        "--seed-value",
-        type=int,
-        multiple=True,
-        metavar="N",
-        callback=lambda _context, _option, values: values or None,
-        help="The seed is label N of a segmentation. May be repeated.",
-    ),
     click.option("--seed-threshold", type=float, metavar="T", help="The seed is everything above T."),
     click.option("--structure", metavar="NAME", help="The seed's CIFTI structure, such as thalamus_left."),
     click.option(
@@ -57,8 +57,28 @@ _READING = (
 )
 
 
-def reading_options(command: F) -> F:
-    """Add an option for each field of `Reading`; the command receives them as keyword arguments."""
-    for option in reversed(_READING):
-        command = option(command)
-    return command
+_SCAN = (
+    click.option("--aligned", is_flag=True, help="The segmentation already lies on the scan; do not register them."),
+    click.option(
+        "--streamlines", type=int, default=500, show_default=True, metavar="N", help="Tracked from each seed voxel."
+    ),
+    click.option(
+        "--voxel-size", type=float, default=2.0, show_default=True, metavar="MM", help="Of a seed that is tracked from."
+    ),
+)
+
+
+def several(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """One decorator that adds these options, in order."""
+
+    def add(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+file_options = several(*_READING)
+reading_options = several(_SEED_VALUE, *_READING)  # one for each field of `Reading`
+scan_options = several(*_SCAN)  # how a row's diffusion images are tracked

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from neuroparc.cohort.batch_engine import Batch, run_rows
-from neuroparc.cohort.executor import executor
-from neuroparc.data.profiles import Targets
-from neuroparc.data.sides import require_side
+from neuroparc.cohort.executor import Executor, executor
+from neuroparc.cohort.scans import STREAMLINES, VOXEL_SIZE, ScanReader
+from neuroparc.data.profiles import Profiles
 from neuroparc.errors import InputError
 from neuroparc.io.cohort import Cohort, Row, cohort_name, parse_cohort, rows_of_side
 from neuroparc.io.files import AnyPath, Source, path_of, refuse
@@ -22,6 +22,7 @@ from neuroparc.io.reading import Reading
 from neuroparc.io.result import Result
 from neuroparc.io.tables import read_targets
 from neuroparc.subject.parcellate import parcellate
+from neuroparc.subject.sides import served_side
 
 log = logging.getLogger(__name__)
 
@@ -42,30 +43,63 @@ def batch(
     seed_axis: int | None = None,
     surface: Source | None = None,
     target_atlas: Source | None = None,
+    aligned: bool = False,
+    streamlines: int = STREAMLINES,
+    voxel_size: float = VOXEL_SIZE,
 ) -> Batch:
     """Parcellate each row of `cohort`, a table or a list of dicts, with `model`, into the folder `output`.
 
-    A row is read from `lq` where that is filled, and else from `hq`. One that fails is logged and listed in `failures`,
-    and spares the rest. Only the rows of the model's side are done, or those of `side`. The work is shared among `jobs`
-    processes (by default every core), or the workers of a Dask `scheduler`. With `overwrite`, files that were edited or
-    are not from this batch are replaced too. `targets`, `seed_value`, `seed_threshold`, `structure`, `seed_axis`,
-    `surface` and `target_atlas` are as in `parcellate`.
+    A row's low-quality scan is used if it has one. A row that fails is logged and listed in `failures`, and spares the
+    rest. Only the rows of the model's side are done, or those of `side`. The work is shared among `jobs` processes (by
+    default every core), or the workers of a Dask `scheduler`. With `overwrite`, files that were edited or are not from
+    this batch are replaced too. `targets`, `seed_value`, `seed_threshold`, `structure`, `seed_axis`, `surface` and
+    `target_atlas` are as in `parcellate`; `aligned`, `streamlines` and `voxel_size` are as in `track`.
     """
     pool = executor(jobs, scheduler)
     model = model if isinstance(model, Model) else load_model(model)
-    rows, problems = parse_cohort(cohort)
+    reading = Reading(seed_value, seed_threshold, structure, seed_axis, surface, target_atlas)
+    reader = batch_reader(targets, reading, aligned, streamlines, voxel_size)
+    step = Parcellation(model, reader, [model.digest, targets and checksum(Path(targets))])
+    return parcellate_rows(step, cohort, *parse_cohort(cohort), output, side, pool, overwrite)
+
+
+def batch_reader(
+    targets: AnyPath | None, reading: Reading, aligned: bool, streamlines: int, voxel_size: float
+) -> ScanReader:
+    """A reader that any worker can use."""
+    reading = replace(reading, surface=_on_disk(reading.surface), target_atlas=_on_disk(reading.target_atlas))
+    return ScanReader(None if targets is None else read_targets(targets), reading, aligned, streamlines, voxel_size)
+
+
+def parcellate_rows(
+    step: Parcellation,
+    cohort: Cohort,
+    rows: list[Row],
+    problems: list[str],
+    output: AnyPath,
+    side: str | None,
+    pool: Executor,
+    overwrite: bool,
+) -> Batch:
+    """Refuse what would fail for every row, and then run those of the side that the model serves."""
     if not rows:
         refuse(problems)
-    side, rows = choose_side(cohort, rows, model.side, side)
-    if not any(row.lq or row.hq for row in rows):
-        raise InputError(f"{cohort_name(cohort)}: no row has profiles. Give them in a column called lq or hq.")
+    one_side = served_side(step.model.side, side)
+    side, rows = choose_side(cohort, step.reader.by_side(rows, one_side), step.model.side, side)
+    if step.model.method != "passage":  # it cannot take a tractogram's counts, but may take the scan's
+        rows = [replace(row, tractogram=None) if row.lq_dwi else row for row in rows]
+    if not any(sources := {row.source(step.quality(row)) for row in rows}):
+        raise InputError(
+            f"{cohort_name(cohort)}: no row has profiles or images. Give them in a column called lq, hq or dwi."
+        )
+    if "dwi" in sources:
+        from neuroparc.subject.run import require_tracked  # loads the tracker
+
+        require_tracked(step.model)
     for atlas in {row.inputs(quality).atlas for row in rows for quality in ("low", "high")}:
         group = Path(os.path.realpath(output), "group")
         if isinstance(atlas, Path) and Path(os.path.realpath(atlas)).is_relative_to(group / (side or "")):
             raise InputError(f"{atlas}: this run would replace its own atlas. Copy it elsewhere, or change -o.")
-    reading = Reading(seed_value, seed_threshold, structure, seed_axis, _on_disk(surface), _on_disk(target_atlas))
-    table = None if targets is None else read_targets(targets)
-    step = Parcellation(model, table, reading, [model.digest, targets and checksum(Path(targets))])
     return run_rows(step, rows, problems, output, side=side, pool=pool, overwrite=overwrite)
 
 
@@ -73,10 +107,7 @@ def choose_side(
     cohort: Cohort, rows: list[Row], trained: str | None, asked: str | None
 ) -> tuple[str | None, list[Row]]:
     """The one side that a run serves, or None, and its rows. Only a model of both sides is applied to both."""
-    require_side(asked)
-    own = None if trained == "both" else trained
-    if own and asked and own != asked:
-        raise InputError(f"--side is {asked}, but the model is for the {own} side. Use a {asked}-side model.")
+    side = served_side(trained, asked)
     present = {row.side for row in rows}
     if not (trained or asked) and present >= {"left", "right"}:
         raise InputError(
@@ -84,7 +115,7 @@ def choose_side(
         )
     if trained != "both":
         present -= {None}
-    side = own or asked or (present.pop() if len(present) == 1 else None)
+    side = side or (present.pop() if len(present) == 1 else None)
     chosen = rows_of_side(cohort, rows, side)
     if skipped := len(rows) - len(chosen):
         log.warning("Rows of the other side, left for another run: %s", f"{skipped:,}")
@@ -102,32 +133,18 @@ def _on_disk(source: Source | None) -> Path | None:
 
 @dataclass(frozen=True)
 class Parcellation:
-    """What `batch` does with a row."""
+    """What `batch` and `run` do with a row."""
 
     model: Model
-    targets: Targets | None
-    reading: Reading
+    reader: ScanReader
     settings: list[Any]
     command: str = "batch"
+    classifier: str | None = "column"  # "low", "high", that of the scan's "column", or None for the one it resembles
 
     def quality(self, row: Row) -> str:
-        return "low" if row.lq else "high"
+        return "low" if row.source("low") or not row.source("high") else "high"
 
-    def inputs(self, row: Row) -> list[Any]:
-        files = row.inputs(self.quality(row))
-        return [files.profiles, files.seed, files.atlas, *vars(row.reading(self.reading)).values()]
-
-    def make(self, row: Row) -> Result:
-        files = row.inputs(self.quality(row))
-        if files.profiles is None:
-            raise InputError("its lq and hq columns are both empty. Give its profiles in one of them.")
-        return parcellate(
-            self.model,
-            files.profiles,
-            seed=files.seed,
-            atlas=files.atlas,
-            targets=self.targets,
-            quality=self.quality(row),
-            side=row.side,
-            **vars(row.reading(self.reading)),
-        )
+    def make(self, row: Row, profiles: Profiles) -> Result:
+        quality = self.quality(row)
+        classifier = quality if self.classifier == "column" else self.classifier
+        return parcellate(self.model, profiles, atlas=row.inputs(quality).atlas, quality=classifier, side=row.side)

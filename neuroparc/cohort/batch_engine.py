@@ -7,10 +7,11 @@ import os
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import repeat
 from pathlib import Path
 from uuid import uuid4
 
@@ -27,7 +28,8 @@ from neuroparc.cohort.batch_summary import (
     write_group,
     write_summary,
 )
-from neuroparc.cohort.executor import Executor
+from neuroparc.cohort.executor import Executor, Outcome
+from neuroparc.cohort.scans import by_visit
 from neuroparc.errors import InputError, NeuroparcError, NoRoom
 from neuroparc.io.bids import write_dataset_description
 from neuroparc.io.cohort import Row
@@ -67,10 +69,12 @@ def run_rows(
     side: str | None,
     pool: Executor,
     overwrite: bool,
+    prepare: Callable[[Job], Step] | None = None,
 ) -> Batch:
     """Bring the folder `output` up to date with `rows`, and list the table's `problems` among the failures.
 
-    Given the `side` that all the rows have, the other side's results stay in the table and the report.
+    Given the `side` that all the rows have, the other side's results stay in the table and the report. `prepare`
+    does any work that needs all the rows at once, and gives the step that is then applied to each.
     """
     if any(isinstance(cell, FileBasedImage) for row in rows for cell in vars(row).values()):
         raise InputError("The cohort holds an image in memory, but a batch needs files. Save it, and give its path.")
@@ -79,6 +83,7 @@ def run_rows(
         job = Job(step, root, side, work, uuid4().hex, overwrite)
         with write_errors(root):
             _claim(job)
+        job = replace(job, step=prepare(job)) if prepare else job
         entries = {job.entry(row): row for row in rows}
         waiting = [(row, entry.key) for entry, row in entries.items() if not job.is_current(row, entry)]
         if any("content" in Entry(root, key).read() for _, key in waiting):
@@ -117,15 +122,24 @@ def _claim(job: Job) -> None:
     (job.work() / job.token).touch()
 
 
+def _outcomes(job: Job, keys: dict[Row, str], pool: Executor) -> Generator[tuple[Row, str, Outcome], None, None]:
+    """Each row, its entry's key and what became of it. One worker does all the rows of a subject and session."""
+    visits = [[(row, keys[row]) for row in visit] for visit in by_visit(keys)]
+    with closing(pool.outcomes(job.run_visit, visits)) as outcomes:
+        for number, whole in outcomes:
+            for (row, key), outcome in zip(visits[number], whole.value or repeat(whole), strict=False):
+                yield row, key, outcome
+
+
 def _compute(job: Job, waiting: Sequence[tuple[Row, str]], pool: Executor) -> tuple[set[str], dict[str, str]]:
     """The keys of the entries that were computed, and the reason for each that failed."""
     computed, failures, start = set(), {}, time.monotonic()
     shown = start
     if waiting:
         log.info("Rows to do: %s", f"{len(waiting):,}")
-    with closing(pool.outcomes(job.run, waiting)) as outcomes:
-        for done, (number, outcome) in enumerate(outcomes, 1):
-            (row, key), error = waiting[number], outcome.error
+    with closing(_outcomes(job, dict(waiting), pool)) as outcomes:
+        for done, (row, key, outcome) in enumerate(outcomes, 1):
+            error = outcome.error
             for warning in outcome.warnings:
                 warnings.warn(f"{job.name(row)}: {warning}", type(warning), stacklevel=2)
             if isinstance(error, NoRoom | NotShared):

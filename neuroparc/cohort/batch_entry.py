@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from neuroparc.io.outputs import checksum, digest, is_unchanged, publish, read_record
+from neuroparc.errors import InputError
+from neuroparc.io.outputs import checksum, digest, files_in, is_unchanged, publish, read_record
+from neuroparc.io.result import SIDECAR
 from neuroparc.io.staging import PREFIX, staging, write_errors
 
 HIDDEN = ".neuroparc"  # in the output folder: a record for each entry, and work in progress
@@ -80,7 +82,7 @@ class Entry:
         with write_errors(self.folder), self._staging(work) as scratch:
             (new := scratch / "files").mkdir()
             yield new
-            marks = {path.name: _mark(path) for path in sorted(new.iterdir())}
+            marks = {name: _mark(new / name) for name in files_in(new)}
             for name in [] if overwrite else self.in_the_way(new):
                 (new / name).unlink()
             publish(scratch, new, self.folder, self._path, record | {"files": marks}, self._owned(("", STALE)))
@@ -107,8 +109,20 @@ class Entry:
     def in_the_way(self, new: Path) -> list[str]:
         """The files of `new` whose place is taken by something different that this entry did not write."""
         owned = self._owned()
-        taken = [name for name in sorted(os.listdir(new)) if os.path.lexists(self.folder / name)]
+        taken = [name for name in files_in(new) if os.path.lexists(self.folder / name)]
         return [n for n in taken if self.folder / n not in owned and not is_unchanged(self.folder / n, _mark(new / n))]
+
+    def require_room(self, new: Path) -> None:
+        if foreign := self.in_the_way(new):
+            raise InputError(
+                f"{self.folder / foreign[0]}: this file was edited, or is not from this batch, so the new result "
+                "is not written. Move it elsewhere, or give --overwrite."
+            )
+
+    def sidecar(self, record: dict[str, Any], in_template: bool = False) -> Path:
+        """That of the entry's result, or of its copy in a template's space if there is one and it is asked for."""
+        names = sorted((name for name in record["files"] if name.endswith(SIDECAR)), key=lambda name: "/" in name)
+        return self.folder / names[-in_template]
 
     def retire(self) -> None:
         """Mark this entry's files as out of date. Nothing is lost if an input was only unreachable for a while."""

@@ -5,21 +5,28 @@ from __future__ import annotations
 import os
 import platform
 import re
+import warnings
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
 from neuroparc import __version__
 from neuroparc.cohort.batch_entry import Entry
-from neuroparc.cohort.group import space_of
-from neuroparc.errors import InputError, NeuroparcError
-from neuroparc.io.bids import bids_label, subject_folder
+from neuroparc.cohort.batch_visit import keep, kept_entry, read_kept, visit_folder, write_report
+from neuroparc.cohort.executor import Outcome, executor
+from neuroparc.cohort.group import in_template, space_of
+from neuroparc.cohort.scans import Made, RowScan, ScanReader
+from neuroparc.data.profiles import Profiles
+from neuroparc.errors import InputError, InputWarning, NeuroparcError
+from neuroparc.io.bids import subject_folder
 from neuroparc.io.cohort import Row
 from neuroparc.io.files import companion
 from neuroparc.io.maps import seed_masks
-from neuroparc.io.outputs import checksum, digest
+from neuroparc.io.outputs import checksum, digest, files_in
 from neuroparc.io.result import Result, write_result
+from neuroparc.subject.view import ANATOMY
 from neuroparc.views.scene import unit_of
 from neuroparc.views.thumbnail import thumbnail
 
@@ -41,13 +48,14 @@ class Step(Protocol):
     def settings(self) -> list[Any]:
         """JSON values for all that the results depend on, apart from their rows' inputs."""
 
+    @property
+    def reader(self) -> ScanReader:
+        """How the rows' scans become profiles."""
+
     def quality(self, row: Row) -> str:
         """Which of the row's scans is used: "low" or "high"."""
 
-    def inputs(self, row: Row) -> list[Any]:
-        """The paths, and any JSON values, whose change means that the row must be done again."""
-
-    def make(self, row: Row) -> Result:
+    def make(self, row: Row, profiles: Profiles) -> Result:
         """The row's result. An exception fails this row alone."""
 
 
@@ -65,6 +73,7 @@ class Job:
     work_folders: dict[str, Path]  # by side
     token: str  # tells this run from any other; a file of this name is in its work folder
     overwrite: bool
+    made: Made = field(init=False, default_factory=dict)  # `replace` gives each subject and session an empty one
 
     def work(self, side: str | None = None) -> Path:
         return self.work_folders[side or self.side or "left"]
@@ -78,26 +87,39 @@ class Job:
             record = (released := Entry(self.root, key)).read()
             if record.get("files") and (record.get("side") in (None, row.side) or not row.side):
                 return released
-        session = f"/ses-{bids_label(row.session, 'ses-')}" if row.session else ""
-        return Entry(self.root, f"sub-{bids_label(row.subject, 'sub-')}{session}/anat#{row.side or ''}")
+        return Entry(self.root, f"{visit_folder(row)}/anat#{row.side or ''}")
+
+    def report(self, row: Row) -> Entry | None:
+        """Only `run` writes a report of each subject and session."""
+        return Entry(self.root, f"{visit_folder(row)}#report") if self.step.command == "run" else None
 
     def is_current(self, row: Row, entry: Entry) -> bool:
         """The quick test, by the inputs' sizes and times. When it fails, `run` compares their contents."""
-        record = entry.read()
+        record, report = entry.read(), self.report(row)
+        if report and not report.is_finished(report.read(), self.overwrite):
+            return False
         return record.get("stamp") == self._fingerprint(row, False) and entry.is_finished(record, self.overwrite)
 
     def is_written(self, entry: Entry) -> bool:
         """Whether a result is on disk, and this run is what brought it up to date."""
         return (record := entry.read()).get("run") == self.token and entry.state(record) != "missing"
 
+    def run_visit(self, tasks: Sequence[tuple[Row, str]]) -> list[Outcome]:
+        """`run` the rows of one subject and session, which share their tracking and their report."""
+        row = tasks[0][0]
+        if report := self.report(row):
+            report.retire()
+        outcomes = [outcome for _, outcome in executor(1).outcomes(replace(self).run, tasks)]
+        if report:
+            failed = {key for (_, key), outcome in zip(tasks, outcomes, strict=True) if outcome.error}
+            entries = (self.entry(replace(row, side=side)) for side in (("left", "right") if row.side else (None,)))
+            write_report(report, [own for own in entries if own.key not in failed], self.work(row.side), self.overwrite)
+        return outcomes
+
     def run(self, task: tuple[Row, str]) -> bool:
         """Bring one row's result up to date, and say whether that meant computing it."""
         row, entry = task[0], Entry(self.root, task[1])
-        if not (self.work() / self.token).exists():
-            raise NotShared(
-                f"{self.root}: a worker on {platform.node()} does not see this folder. "
-                "Choose an output folder that all the workers share, at the same path."
-            )
+        self._require_shared()
         # Taken before reading, so that an input which changes meanwhile is seen to have changed.
         marks = {"stamp": self._fingerprint(row, False), "content": self._fingerprint(row, True), "run": self.token}
         old = entry.read()
@@ -105,19 +127,56 @@ class Job:
         if same and entry.is_finished(old, self.overwrite):
             entry.write(old | marks, self.work(row.side))
             return old.get("computed_by") == self.token  # a task runs again if its worker is lost
-        result = self.step.make(row)
+        scan = self.scan(row, self.step.quality(row))
+        result = self.step.make(row, scan.profiles)
         record = self._identity(row) | marks | self._facts(row, result) | {"computed_by": self.token}
+        try:
+            warped = in_template(result, row, scan.to_scan)
+        except InputError as error:
+            warnings.warn(text := f"It is left out of the group maps. {error}", InputWarning, stacklevel=2)
+            warped, record = None, record | {"space": None, "caveats": [*record["caveats"], self._shareable(row, text)]}
+        record |= {"space": space_of(warped.seed)} if warped else {}
         with entry.writing(record, self.work(row.side), self.overwrite) as new:
             _write(result, new, row, entry)
-            if not (same or self.overwrite) and (foreign := entry.in_the_way(new)):
-                raise InputError(
-                    f"{entry.folder / foreign[0]}: this file was edited, or is not from this batch, so the new result "
-                    "is not written. Move it elsewhere, or give --overwrite."
-                )
-            used = {os.path.realpath(path) for path in self.step.inputs(row) if isinstance(path, Path)}
-            if own := [name for name in os.listdir(new) if os.path.realpath(entry.folder / name) in used]:
+            if warped:
+                _write(warped, new / "template", row, entry)
+            if not (same or self.overwrite):
+                entry.require_room(new)
+            used = {os.path.realpath(path) for path in self._inputs(row) if isinstance(path, Path)}
+            if own := [name for name in files_in(new) if os.path.realpath(entry.folder / name) in used]:
                 raise InputError(f"{entry.folder / own[0]}: the result would replace this input. Copy it elsewhere.")
         return True
+
+    def scan(self, row: Row, quality: str) -> RowScan:
+        """The row's scan. Profiles that have to be tracked or counted are kept in the folder, and made only once."""
+        reader = self.step.reader
+        if not (inputs := reader.inputs(row, quality)):
+            return reader.scan(row, quality, self.made)
+        self._require_shared()
+        entry, content = kept_entry(self.root, row, quality), digest(_signatures(row, inputs, True))
+        if (record := entry.read()).get("content") != content or entry.state(record) != "intact":
+            scan = reader.scan(row, quality, self.made)
+            keep(entry, scan, content, self.work(row.side), self.overwrite)
+            if scan.anatomy is not None and quality == self.step.quality(row):
+                with Entry(self.root, f"{visit_folder(row)}#anatomy").writing(
+                    {}, self.work(row.side), self.overwrite
+                ) as new:
+                    scan.anatomy.to_filename(new / ANATOMY)
+        return read_kept(entry, str(row.tractogram if row.source(quality) == "tractogram" else row.dwi(quality)))
+
+    def _require_shared(self) -> None:
+        if not (self.work() / self.token).exists():
+            raise NotShared(
+                f"{self.root}: a worker on {platform.node()} does not see this folder. "
+                "Choose an output folder that all the workers share, at the same path."
+            )
+
+    def _inputs(self, row: Row) -> list[Any]:
+        """The paths, and any JSON values, whose change means that the row must be done again."""
+        quality, reader = self.step.quality(row), self.step.reader
+        files, transforms = row.inputs(quality), filter(None, (row.transform, row.scan_transform))
+        options = vars(row.reading(reader.reading)).values()
+        return [files.profiles, files.seed, files.atlas, *options, *reader.inputs(row, quality), *transforms]
 
     def fail(self, row: Row, entry: Entry, reason: str) -> None:
         """Record a failure, and retire any earlier result."""
@@ -137,6 +196,8 @@ class Job:
         verdict, structures = result.quality, zip(result.structures, result.table, strict=True)
         return {
             "side": row.side or result.identity["side"],
+            "quality": result.provenance.get("ScanQuality", self.step.quality(row)),
+            "tracked": row.source(self.step.quality(row)) == "dwi",
             "reasons": [self._shareable(row, reason) for reason in verdict.reasons],
             "unchecked": verdict.unchecked,
             "caveats": verdict.caveats,
@@ -150,7 +211,7 @@ class Job:
     def _shareable(self, row: Row, text: str) -> str:
         """A message without the names of folders, which may be patients' names. An input folder goes by its column."""
         cells = {path: column for column, path in vars(row).items() if isinstance(path, Path)}
-        paths = [*cells, *(path for path in self.step.inputs(row) if isinstance(path, Path))]
+        paths = [*cells, *(path for path in self._inputs(row) if isinstance(path, Path))]
         short = {f"{folder}{os.sep}": "" for path in (*paths, self.root / "x") for folder in path.parents[:-1]}
         for path, column in cells.items():
             if path.suffix.lower() not in _FILE_ENDINGS:
@@ -162,12 +223,7 @@ class Job:
 
     def _fingerprint(self, row: Row, by_content: bool) -> str:
         """Of everything that the result depends on. By content, it survives touching or moving the inputs."""
-        parts: list[Any] = []
-        for value in self.step.inputs(row):
-            if isinstance(value, Path):
-                parts += ([_signature(file, by_content) for file in _files(path)] for path in _listed(row, value))
-            else:
-                parts.append(value)
+        parts = _signatures(row, self._inputs(row), by_content)
         return digest([digest([__version__, *self.step.settings]), self._identity(row), parts])
 
 
@@ -184,6 +240,16 @@ def _write(result: Result, folder: Path, row: Row, entry: Entry) -> None:
     named = {key: value for key, value in (("Subject", row.subject), ("Session", row.session)) if value}
     entities = "_".join(entry.place.split("/")[:-1])
     write_result(replace(result, provenance=result.provenance | named), folder, side=row.side, prefix=f"{entities}_")
+
+
+def _signatures(row: Row, inputs: list[Any], by_content: bool) -> list[Any]:
+    parts: list[Any] = []
+    for value in inputs:
+        if isinstance(value, Path):
+            parts += ([_signature(file, by_content) for file in _files(path)] for path in _listed(row, value))
+        else:
+            parts.append(value)
+    return parts
 
 
 def _listed(row: Row, path: Path) -> list[Any]:

@@ -22,7 +22,7 @@ from neuroparc.data.sides import OTHER_SIDE
 from neuroparc.errors import InputWarning
 from neuroparc.io.bids import subject_folder
 from neuroparc.io.outputs import digest
-from neuroparc.io.result import SIDECAR, SIDES, write_result
+from neuroparc.io.result import SIDES, write_result
 from neuroparc.io.staging import PREFIX, staging, write_errors
 from neuroparc.io.tables import write_table
 
@@ -34,6 +34,8 @@ COLUMNS = (
 )
 SUMMARY_WAIT_SECONDS = 600  # for a run on the other side to finish writing the table and the report
 _BLANK: dict[str, Any] = {"side": None, "quality": None, "structures": [], "thumbnail": "", "folder": None}
+_LABELS = ("_dseg.nii.gz", "_dseg.dlabel.nii")
+_TO_TEMPLATE = " A transform column takes them to one template."
 _EDITED = "A file of this result was edited after it was written. These are the values from before the edit."
 
 log = logging.getLogger(__name__)
@@ -61,9 +63,11 @@ def _read(root: Path, line: Line) -> dict[str, Any]:
         reason = without_folders(record.get("error", "Its files are missing. Run its batch again."))
         return _BLANK | {"subject": line.source, "session": None} | known | {"status": "failed", "reasons": [reason]}
     place = Entry(root, str(line.source)).place
-    labels = max(name for name in record["files"] if name.endswith(("_dseg.nii.gz", "_dseg.dlabel.nii")))
+    labels = max(name for name in record["files"] if name.endswith(_LABELS) and "/" not in name)
     reasons = record["reasons"] or [_EDITED] * (line.status == "edited")
     found = {"status": line.status, "folder": place, "file": f"{place}/{labels}", "reasons": reasons}
+    if (root / (page := f"{place.removesuffix('/anat')}/{REPORT}")).is_file():
+        found["report"] = page
     return {"session": None} | record | found
 
 
@@ -91,13 +95,13 @@ def write_group(job: Job, side: str | None, lines: Sequence[Line], pool: Executo
     members, on_grid = _members(usable)
     if len(members) < 2:
         entry.retire()
-        return f"{name}: none, since no two subjects' unflagged results share a grid."
+        return f"{name}: none, since no two subjects' unflagged results share a grid.{_TO_TEMPLATE}"
     content, old = digest(sorted(members.values())), entry.read()
     same, averaged = old.get("content") == content, old.get("averaged", len(members))
     if not (same and entry.is_finished(old, job.overwrite)):
         entry.retire()
         if not (averaged := len(registered := coinciding(list(members), pool))):
-            return f"{name}: none, since the seeds lie in different places. Register the subjects to one template."
+            return f"{name}: none, since the seeds lie in different places.{_TO_TEMPLATE}"
         log.info("Averaging %s results", f"{averaged:,}")
         maps = group_maps(registered, pool)
         try:
@@ -123,12 +127,12 @@ def write_group(job: Job, side: str | None, lines: Sequence[Line], pool: Executo
 
 def _members(entries: Sequence[Entry]) -> tuple[dict[Path, str], int]:
     """The sidecar and fingerprint of each subject's first result on the most common grid, and how many are on it."""
-    spaces = Counter(entry.read()["space"] for entry in entries)
+    spaces = Counter(filter(None, (entry.read()["space"] for entry in entries)))  # none if its transform failed
     shares = cache(partial(same_space, max(spaces, key=spaces.__getitem__, default="")))
     first: dict[str, tuple[Path, str]] = {}
     for entry in entries:
-        if shares((record := entry.read())["space"]):
-            sidecar = entry.folder / next(name for name in record["files"] if name.endswith(SIDECAR))
+        if (record := entry.read())["space"] and shares(record["space"]):
+            sidecar = entry.sidecar(record, in_template=True)
             first.setdefault(subject_folder(record["subject"]).casefold(), (sidecar, record["content"]))
     return dict(first.values()), sum(number for space, number in spaces.items() if shares(space))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,9 @@ import numpy as np
 from neuroparc.cohort.executor import Executor
 from neuroparc.data.geometry import Grid, Mesh, Seed
 from neuroparc.data.results import Quality
+from neuroparc.errors import InputError
+from neuroparc.io.bids import entities
+from neuroparc.io.cohort import Row
 from neuroparc.io.result import TEMPLATE_CODES, Result, load_result, load_result_seed
 from neuroparc.method.decision import decide
 from neuroparc.method.structures import describe
@@ -33,6 +37,22 @@ def space_of(seed: Seed) -> str:
         return json.dumps({"structure": seed.structure, "vertices": len(seed.space.xyz)})
     grid = seed.space.canonical
     return json.dumps({"shape": grid.shape, "affine": (grid.affine.round(6) + 0).tolist()})
+
+
+def in_template(result: Result, row: Row, to_scan: np.ndarray | None) -> Result | None:
+    """The result in the space that the row's transform leads to, if it has one. `to_scan` is our own registration."""
+    if (transform := row.transform or row.scan_transform) is None:
+        return None
+    from neuroparc.subject.warp import template_grid, warp_result  # loads scipy and nitransforms
+
+    chain: list[Any] = [transform]
+    if to_scan is not None:  # even the identity, so that an FSL transform is not taken to start from our seed's grid
+        chain.append(np.eye(4) if row.transform else to_scan)
+    elif not row.transform:
+        raise InputError("A scan_transform needs diffusion images. For profiles, give it in the transform column.")
+    space, grid = entities(transform).get("to", "template"), template_grid(chain)
+    grid = grid if grid.in_template else replace(grid, code=4 if space.startswith("MNI") else 5)
+    return warp_result(replace(result, samples=None), grid, chain, space=space)
 
 
 def same_space(a: str, b: str) -> bool:
@@ -94,6 +114,7 @@ def group_maps(results: Sequence[Path], pool: Executor) -> Result:
     labels = np.array([label.index for label in table])[mean.argmax(axis=1)] * inside
     wrong = np.where(inside, 1 - mean.max(axis=1), anything)
     provenance = {"Description": "Mean probabilities over subjects", "NumberOfSubjects": len(results)}
+    provenance |= {key: first.provenance[key] for key in ("Space", "Calibrated") if key in first.provenance}
     return Result(seed, table, labels, mean, wrong, describe(seed, table, labels, None, mean), Quality(), provenance)
 
 

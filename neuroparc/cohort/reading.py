@@ -1,18 +1,20 @@
 """Read the scans of a cohort's rows, for training and evaluation."""
 
 import logging
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from neuroparc.checks.people import scans_of
 from neuroparc.cohort.executor import executor
+from neuroparc.cohort.scans import Made, ScanReader, by_visit
 from neuroparc.data.profiles import Subject
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
-from neuroparc.io.cohort import Cohort, Row, cohort_name, read_cohort, read_subject
-from neuroparc.io.files import AnyPath, beside, read_json
+from neuroparc.io.cohort import Cohort, Row, cohort_name, read_cohort, read_subject, rows_of_side
+from neuroparc.io.files import AnyPath, beside, collecting, read_json
 from neuroparc.io.reading import Reading
 from neuroparc.io.tables import read_targets
 
@@ -29,23 +31,44 @@ def read_subjects(
     jobs: int | None,
     scheduler: Any,
     reading: dict[str, Any],
+    tracking: dict[str, Any] | None = None,
 ) -> list[Subject]:
-    """Every row, or those of one side, read."""
-    rows = read_cohort(cohort, side)
-    if empty := [row.subject for row in rows if row.hq is None and row.lq is None]:
+    """Every row, or those of one side, read. `tracking` has any of `aligned`, `streamlines` and `voxel_size`."""
+    reader = ScanReader(None if targets is None else read_targets(targets), Reading(**reading), **tracking or {})
+    rows = rows_of_side(cohort, reader.by_side(read_cohort(cohort, side)), side)
+    if empty := [row.subject for row in rows if not (row.source("high") or row.source("low"))]:
         raise InputError(
-            f"{cohort_name(cohort)}: no scan is given for {listing(empty)}. Fill hq or lq, or remove the row."
+            f"{cohort_name(cohort)}: no scan is given for {listing(empty)}. "
+            "Fill hq, lq, hq_dwi, lq_dwi or tractogram, or remove the row."
         )
-    log.info("Reading %d subjects", len(rows))
-    table = None if targets is None else read_targets(targets)
-    read = partial(read_row, targets=table, label_threshold=label_threshold, reading=Reading(**reading))
-    few = jobs is None and scheduler is None and len(rows) < _ROWS_WORTH_WORKERS
-    return executor(1 if few else jobs, scheduler).map(read, rows, "subjects")
+    log.info("Reading %d subjects", len({row.visit[0] for row in rows}))
+    read = partial(read_visit, reader=reader, label_threshold=label_threshold)
+    quick = len(rows) < _ROWS_WORTH_WORKERS and not any(row.segmentation for row in rows)
+    pool, visits = executor(1 if quick and jobs is None and scheduler is None else jobs, scheduler), by_visit(rows)
+    subjects = dict(zip(map(id, chain(*visits)), chain(*pool.map(read, visits, "subjects")), strict=True))
+    return [subjects[id(row)] for row in rows]
 
 
-def read_row(row: Row, **options: Any) -> Subject:
-    """`read_subject`, with the flags and caveats of labels that `neuroparc label` made added to each scan's own."""
-    subject = read_subject(row, **options)
+def read_visit(
+    rows: list[Row], reader: ScanReader, label_threshold: float | None, problems: list[str] | None = None
+) -> list[Subject]:
+    """The rows of one subject and session, with each of their scans tracked once. See `read_subject` for `problems`."""
+    subjects, made = [], Made()
+    for row in rows:
+        profiles = {}
+        for quality in ("high", "low"):
+            if row.source(quality) not in (None, "profiles"):
+                with nullcontext() if problems is None else collecting(problems):
+                    profiles[quality] = reader.scan(row, quality, made).profiles
+        options: dict[str, Any] = {"targets": reader.targets, "reading": reader.reading, "problems": problems}
+        subjects.append(
+            _with_label_flags(row, read_subject(row, label_threshold=label_threshold, made=profiles, **options))
+        )
+    return subjects
+
+
+def _with_label_flags(row: Row, subject: Subject) -> Subject:
+    """The subject, with the flags and caveats of labels that `neuroparc label` made added to each scan's own."""
     for quality, scan in scans_of(subject).items():
         if (labels := row.inputs(quality).labels) is not None and (sidecar := beside(labels, ".json")):
             with suppress(InputError, LookupError, TypeError):  # another program's sidecar

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from neuroparc import __version__
 from neuroparc.data.sides import require_side
-from neuroparc.io.files import AnyPath, write_json
+from neuroparc.io.files import AnyPath, Source, companion, path_of, write_json
 
 GENERATED_BY = [{"Name": "neuroparc", "Version": __version__}]
 _STEM = re.compile(r"(?:sub-(.*?)_)?(?:ses-[^_]*_)?seg-neuroparc(?:_desc-(left|right))?")  # subject and side
@@ -21,6 +21,10 @@ _NOT_BIDS = """\
 /labels.tsv
 /cluster_validity.tsv
 /group
+template
+profiles-*
+report.html
+anatomy.nii.gz
 *.stale
 *_mask.nii.gz
 *_uncertainty.*
@@ -80,6 +84,35 @@ def named_in(file_name: str) -> dict[str, str]:
     found = _STEM.match(file_name)
     parts = zip(("Subject", "Side"), found.groups() if found else (), strict=False)
     return {key: unquote(value) for key, value in parts if value}
+
+
+def entities(path: Path) -> dict[str, str]:
+    """The keys and values in a BIDS name, such as {"sub": "01", "dir": "AP"}."""
+    return dict(re.findall(r"([a-z]+)-([^_.]+)", path.name))
+
+
+def bids_gradients(dwi: Source) -> dict[str, Path]:
+    """The `grad`, or the `bval` and `bvec`, of a scan with a BIDS name; none for another scan.
+
+    QSIPrep's .bvec does not follow FSL's axes, so its .b is taken. Raw data may inherit a table from a folder above.
+    """
+    path = path_of(dwi)
+    if path is None or not re.fullmatch(r"sub-.*_dwi\.nii(\.gz)?", path.name):
+        return {}
+    path, named, found = Path(os.path.abspath(path)), entities(path), dict[str, Path]()
+    if named.get("desc") == "preproc" and os.path.isfile(table := companion(path, ".b")):
+        return {"grad": table}
+    folders = path.parents[: 3 + ("ses" in named)] if path.parent.name == "dwi" else ()
+    for kind in ("bval", "bvec"):
+        nearest_first = (
+            table
+            for folder in folders
+            for table in sorted(folder.glob(f"*dwi.{kind}"), key=lambda table: -len(entities(table)))
+            if entities(table).items() <= named.items() and not table.name.startswith(".")
+        )
+        if inherited := next(nearest_first, None):
+            found[kind] = inherited
+    return found
 
 
 def write_dataset_description(folder: AnyPath) -> None:

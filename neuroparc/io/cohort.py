@@ -15,7 +15,7 @@ import numpy as np
 from nibabel.filebasedimages import FileBasedImage
 
 from neuroparc.data.geometry import Seed
-from neuroparc.data.profiles import Scan, Subject, Targets
+from neuroparc.data.profiles import Profiles, Scan, Subject, Targets
 from neuroparc.data.sides import SPELLINGS, Side, require_side
 from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath, collecting, refuse
@@ -61,6 +61,7 @@ class Row:
     tractogram: Path | None = None
     segmentation: Path | None = None
     transform: Path | None = None  # from the result's space to a template's
+    scan_transform: Path | None = None  # from the diffusion scan's space to a template's
     session: str | None = None
     seed_value: tuple[int, ...] | None = None  # overrides --seed-value and --seed-threshold
 
@@ -68,6 +69,20 @@ class Row:
     def name(self) -> str:
         """What messages call the row."""
         return f"{self.subject}, session {self.session}" if self.session else self.subject
+
+    @property
+    def visit(self) -> tuple[str, str]:
+        """The subject and the session as results are filed: some file systems ignore letter case."""
+        return self.subject.casefold().removeprefix("sub-"), (self.session or "").casefold().removeprefix("ses-")
+
+    def dwi(self, quality: str) -> Path | None:
+        return self.hq_dwi if quality == "high" else self.lq_dwi
+
+    def source(self, quality: str) -> str | None:
+        """What the scan of this quality is taken from: the first that it has of "profiles", "tractogram" and "dwi"."""
+        tractogram = self.tractogram if quality == "low" else None
+        cells = {"profiles": self.inputs(quality).profiles, "tractogram": tractogram, "dwi": self.dwi(quality)}
+        return next((name for name, cell in cells.items() if cell is not None), None)
 
     def cells(self) -> dict[str, Any]:
         """The row as a table holds it."""
@@ -186,9 +201,7 @@ def parse_cohort(cohort: Cohort) -> tuple[list[Row], list[str]]:
     for record, images in records:
         with collecting(problems):
             row = replace(_row(record, folder), **{name: images[name] for name in images.keys() & _PATH_COLUMNS})
-            # Results go to sub-<subject>, and some file systems ignore letter case.
-            visit = row.subject.casefold().removeprefix("sub-"), (row.session or "").casefold().removeprefix("ses-")
-            sides = seen.setdefault(visit, {})
+            sides = seen.setdefault(row.visit, {})
             if clash := next((line for side, line in sides.items() if not side or row.side in (side, None)), None):
                 raise InputError(
                     f"{record.where}: subject {row.name} already has a row for this side, on {clash}. "
@@ -223,10 +236,12 @@ def read_subject(
     label_threshold: float | None = None,
     reading: Reading = PLAIN,
     problems: list[str] | None = None,
+    made: Mapping[str, Profiles] | None = None,
 ) -> Subject:
     """Read every file of a row. Scans on the same seed share one `Seed`.
 
     Given a list of `problems`, faults are added to it instead of raised, and what cannot be read is left out.
+    `made` has the profiles of each quality that was tracked or counted; labels are sampled at their seed's voxels.
     """
     table = targets if targets is None or isinstance(targets, Targets) else read_targets(targets)
     reading, faults = row.reading(reading), [] if problems is None else problems
@@ -234,19 +249,21 @@ def read_subject(
     seeds: dict[Path, Seed] = {}
     for quality in ("high", "low"):
         files = row.inputs(quality)
-        if files.profiles is None:
+        profiles = (made or {}).get(quality)
+        if profiles is None and files.profiles is None:
             continue
-        seed = profiles = labels = atlas = None
+        seed = labels = atlas = None
         with collecting(faults):
-            if files.seed is not None:
-                seed = seeds[files.seed] = seeds.get(files.seed) or read_seed(files.seed, reading)
-            profiles = read_profiles(files.profiles, files.seed, targets=table, reading=reading, loaded=seed)
+            if profiles is None:
+                if files.seed is not None:
+                    seed = seeds[files.seed] = seeds.get(files.seed) or read_seed(files.seed, reading)
+                profiles = read_profiles(files.profiles, files.seed, targets=table, reading=reading, loaded=seed)
             if "high" in scans and _same(scans["high"].profiles.seed, profiles.seed):
                 profiles = replace(profiles, seed=scans["high"].profiles.seed)
             seed = profiles.seed
         if seed is not None and files.labels is not None:
             with collecting(faults), _hinting(row, quality, "labels"):
-                labels = read_labels(files.labels, seed, label_threshold)
+                labels = read_labels(files.labels, seed, label_threshold, any_grid=files.profiles is None)
         if seed is not None and files.atlas is not None:
             with collecting(faults), _hinting(row, quality, "atlas"):
                 atlas = read_atlas(files.atlas, seed)

@@ -168,10 +168,13 @@ def whole_labels(values: np.ndarray, image: Any, fix: str) -> np.ndarray:
     return whole.astype(np.int64)
 
 
-def read_labels(source: Source, seed: Seed, threshold: float | None = None) -> np.ndarray:
-    """(n,) the user's label values; or, with a threshold, 1 for what is above it."""
+def read_labels(source: Source, seed: Seed, threshold: float | None = None, *, any_grid: bool = False) -> np.ndarray:
+    """(n,) the user's label values; or, with a threshold, 1 for what is above it.
+
+    With `any_grid`, each seed voxel takes the label at its centre from any image in the seed's space.
+    """
     image = load_image(source)
-    values = read_values(image, seed, partial=True)
+    values = _nearest(open_volume(image), seed) if any_grid else read_values(image, seed, partial=True)
     require_single(name_of(image), values.shape[1], "a label image")
     if threshold is not None:
         return _above(values[:, 0], threshold).astype(np.int64)
@@ -179,14 +182,28 @@ def read_labels(source: Source, seed: Seed, threshold: float | None = None) -> n
     return whole_labels(values[:, 0], image, fix)
 
 
-def _interpolated(volume: Volume, seed: Seed) -> np.ndarray:
-    """(n, m) values at the seed's voxels by trilinear interpolation, with zero beyond the image."""
-    grid = volume.grid
-    if grid.in_template != seed.grid.in_template:
+def _require_same_space(volume: Volume, seed: Seed) -> None:
+    if (grid := volume.grid).in_template != seed.grid.in_template:
         raise GridMismatch(
             f"{volume.name}: its grid differs from the seed's, and it is in {grid.space} while the seed is in "
             f"{seed.grid.space}. Warp it into the seed's space, or correct the code in its header."
         )
+
+
+def _nearest(volume: Volume, seed: Seed) -> np.ndarray:
+    """(n, m) values of the voxels that hold the centres of the seed's, with zero beyond the image."""
+    _require_same_space(volume, seed)
+    grid = volume.grid.canonical  # so that a centre on a border falls to the same side in any axis order
+    ijk = grid.voxel(seed.xyz + 1e-3)
+    if not (inside := ((ijk >= 0) & (ijk < grid.shape)).all(axis=1, keepdims=True)).any():
+        raise InputError(f"{volume.name}: it does not reach the seed. Give labels in the segmentation's space.")
+    return volume.take(volume.offsets(grid, ijk * inside)) * inside
+
+
+def _interpolated(volume: Volume, seed: Seed) -> np.ndarray:
+    """(n, m) values at the seed's voxels by trilinear interpolation, with zero beyond the image."""
+    _require_same_space(volume, seed)
+    grid = volume.grid
     logging.getLogger(__name__).info("%s is on another grid, and was interpolated at the seed's voxels.", volume.name)
     position = nib.affines.apply_affine(np.linalg.inv(grid.affine), seed.xyz)[:, None]
     corners = np.floor(position).astype(np.int64) + CORNERS

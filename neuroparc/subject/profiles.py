@@ -135,7 +135,7 @@ def profiles(
 
     if given == _TRACTOGRAM:
         reach = _RADIUS_MM if radius is None else radius
-        scan = _from_tractogram(name, mask, where, method, weights, reach, start_points)
+        scan = tractogram_profiles(name, mask, where, method, weights, reach, start_points)
     else:
         from neuroparc.connectivity.functional import Cleaning, connectivity
 
@@ -183,14 +183,14 @@ def _guard(output: Path, source: Source, seed: Seed, inputs: Sequence[Source | N
     )
 
 
-def _from_tractogram(
+def tractogram_profiles(
     path: str,
     seed: Seed,
     where: TargetMaps,
-    method: str,
-    weights: AnyPath | None,
-    radius: float,
-    start_points: AnyPath | None,
+    method: str = "passage",
+    weights: AnyPath | None = None,
+    radius: float = _RADIUS_MM,
+    start_points: AnyPath | None = None,
 ) -> Profiles:
     from neuroparc.connectivity.tractogram import count_streamlines
 

@@ -11,15 +11,16 @@ from typing import Any
 
 from neuroparc.connectivity.diffusion.tracking import METHOD
 from neuroparc.data.profiles import Profiles
-from neuroparc.data.sides import require_side
 from neuroparc.errors import InputError
+from neuroparc.io.bids import bids_gradients
 from neuroparc.io.files import AnyPath, Source, path_of
 from neuroparc.io.gradients import gradient_files
 from neuroparc.io.model import Model
 from neuroparc.io.outputs import digest, guard_folder
-from neuroparc.io.result import SIDES, Result, seed_digest, write_result
+from neuroparc.io.result import Result, seed_digest, write_result
 from neuroparc.subject import track as tracked
 from neuroparc.subject.parcellate import parcellate
+from neuroparc.subject.sides import served_side
 from neuroparc.subject.view import ANATOMY, report_html
 
 REPORT = "report.html"
@@ -44,9 +45,9 @@ def run_scan(
     require_tracked(model)
     if model.needs_atlas:
         raise InputError("The model needs each subject's atlas. Use `track`, and then `parcellate --atlas`.")
-    if quality not in (None, "low", "high"):
-        raise InputError(f"The quality is {quality!r}. Give low or high.")
     side = served_side(model.side, side)
+    if not any(tracking[table] for table in ("bval", "bvec", "grad")):
+        tracking = tracking | bids_gradients(dwi)
     if output is not None:
         tables = gradient_files(dwi, tracking["bval"], tracking["bvec"], tracking["grad"])
         inputs = [dwi, segmentation, *tables]
@@ -90,11 +91,3 @@ def require_tracked(model: Model) -> None:
             f"The model was trained on profiles made by {model.method or 'another program'}, but diffusion images "
             f"give those of {METHOD}. Use the starter model, or train one on a table with hq_dwi and lq_dwi columns."
         )
-
-
-def served_side(trained: str | None, asked: str | None) -> str | None:
-    """The one side to label, from the model's and the user's; None if neither narrows it."""
-    require_side(asked)
-    if trained in SIDES and asked not in (None, trained):
-        raise InputError(f"--side is {asked}, but the model is for the {trained} side. Use a {asked}-side model.")
-    return trained if trained in SIDES else asked

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from neuroparc.views.figure import Displays
 
 FORMATS = (".png", ".svg", ".pdf", ".html")
-ANATOMY = "anatomy.nii.gz"  # beside left/ and right/, it is the default background
+ANATOMY = "anatomy.nii.gz"  # beside left/ and right/, or anat/, it is the default background
+_BELOW = (*SIDES, "anat")  # where a subject's folder holds its results
 MOST_PLACES = 24
 
 
@@ -72,7 +73,7 @@ def view(
     if ending not in (None, *FORMATS):
         raise InputError(f"{output}: the name must say what to write. End it in one of {', '.join(FORMATS)}.")
     results, folder = _one_subject(result), _subject_folder(result)
-    if background is None and folder and (folder / ANATOMY).is_file() and any((folder / s).is_dir() for s in SIDES):
+    if background is None and folder and (folder / ANATOMY).is_file() and any((folder / s).is_dir() for s in _BELOW):
         background = folder / ANATOMY
     planes = _chosen(slices, PLANES, "slices")
     content = Content(
@@ -145,7 +146,7 @@ def _subject_folder(source: Results) -> Path | None:
         return None
     path = Path(os.path.abspath(source))
     folder = path if path.is_dir() else path.parent
-    return folder.parent if folder.name in SIDES else folder
+    return folder.parent if folder.name in _BELOW else folder
 
 
 def _title(results: Sequence[Result], folder: Path | None) -> str:

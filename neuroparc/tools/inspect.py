@@ -13,6 +13,7 @@ import nibabel as nib
 import numpy as np
 
 from neuroparc.checks.side import side_of
+from neuroparc.cohort.scans import STREAMLINES, VOXEL_SIZE
 from neuroparc.data.profiles import Profiles, Targets
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError, InputWarning
@@ -63,6 +64,9 @@ def inspect(
     seed_axis: int | None = None,
     surface: Source | None = None,
     target_atlas: Source | None = None,
+    aligned: bool = False,
+    streamlines: int = STREAMLINES,
+    voxel_size: float = VOXEL_SIZE,
 ) -> Inspection:
     """Describe profiles, a model, a result or a cohort table. Faults of the input are listed, not raised.
 
@@ -77,7 +81,9 @@ def inspect(
     structure, seed_axis: the seed's brain structure in a CIFTI file, and its axis in a dconn where both hold it.
     surface: the GIFTI mesh of a seed on surface vertices.
     target_atlas: pool dense columns into this atlas's regions.
+    aligned, streamlines, voxel_size: how a cohort's diffusion images are tracked, as in `track`.
     """
+    tracking = {"aligned": aligned, "streamlines": streamlines, "voxel_size": voxel_size}
     report = Inspection(name_of(path))
     settings = Reading(seed_value, seed_threshold, structure, seed_axis, surface, target_atlas)
     with warnings.catch_warnings(record=True) as caught, collecting(report.problems):
@@ -90,7 +96,7 @@ def inspect(
             _results(Path(report.name), report)
         elif report.kind == "cohort table":
             report.facts = inspect_cohort(
-                report.name, report.problems, targets, against, label_threshold, side, settings
+                report.name, report.problems, targets, against, label_threshold, side, settings, tracking
             )
         elif report.kind == "label table":
             report.facts["Labels"] = listing((f"{x.index} {x.name}" for x in read_label_names(report.name)), 20)

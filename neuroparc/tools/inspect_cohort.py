@@ -16,7 +16,8 @@ from neuroparc.checks.labels import label_values, labelled
 from neuroparc.checks.people import scans_of
 from neuroparc.checks.scan import check_scan
 from neuroparc.checks.usable import require_evidence, require_usable
-from neuroparc.cohort.reading import read_row
+from neuroparc.cohort.reading import read_visit
+from neuroparc.cohort.scans import ScanReader, by_visit
 from neuroparc.cohort.train import Recipe, vet_for, warn_of
 from neuroparc.data.profiles import Profiles, Scan, Subject
 from neuroparc.data.targets import listing, target_columns
@@ -55,6 +56,7 @@ def inspect_cohort(
     label_threshold: float | None,
     side: str | None,
     reading: Reading,
+    tracking: dict[str, Any],
 ) -> dict[str, str]:
     """Facts about the cohort. Its faults are added to `problems`."""
     table = None
@@ -62,19 +64,20 @@ def inspect_cohort(
         table = None if targets is None else read_targets(targets)
     rows, faults = parse_cohort(path)
     problems += faults
-    side = side or (model.side if model else None)
-    usable, rows = rows, []
+    side = side or (model.side if model and model.side != "both" else None)
+    reader = ScanReader(table, reading, **tracking)
+    usable, rows = reader.by_side(rows), []
     with collecting(problems):
         rows = rows_of_side(path, usable, side) if usable else []
     by_side: dict[str | None, list[Subject]] = defaultdict(list)
-    for number, row in enumerate(rows, 1):
-        logging.getLogger(__name__).info("Reading %s (%d of %d)", row.subject, number, len(rows))
-        problems += _absent(path, row)
-        subject = read_row(row, targets=table, label_threshold=label_threshold, reading=reading, problems=problems)
-        for quality, scan in scans_of(subject).items():
-            atlas = row.inputs(quality).atlas
-            inspect_scan(scan.profiles, model, row.side or side, problems, atlas=atlas, quality=quality)
-        by_side[row.side or side].append(subject if model is None else _without_values(subject))
+    for number, visit in enumerate(visits := by_visit(rows), 1):
+        logging.getLogger(__name__).info("Reading %s (%d of %d)", visit[0].name, number, len(visits))
+        problems += [problem for row in visit for problem in _absent(path, row)]
+        for row, subject in zip(visit, read_visit(visit, reader, label_threshold, problems), strict=True):
+            for quality, scan in scans_of(subject).items():
+                atlas = row.inputs(quality).atlas
+                inspect_scan(scan.profiles, model, row.side or side, problems, atlas=atlas, quality=quality)
+            by_side[row.side or side].append(subject if model is None else _without_values(subject))
     for own_side, subjects in by_side.items() if model is None else ():
         _compare(subjects, str(path), own_side, problems)
     return _facts(rows, [subject for subjects in by_side.values() for subject in subjects])
@@ -95,8 +98,8 @@ def _without_values(subject: Subject) -> Subject:
 
 def _absent(table: AnyPath, row: Row) -> list[str]:
     """Reading stops at a missing seed, so the other paths are looked for here."""
-    if row.hq is None and row.lq is None:
-        return [f"{table}: subject {row.subject} has neither hq nor lq. Give its profiles, or remove the row."]
+    if not (row.source("high") or row.source("low")):
+        return [f"{table}: subject {row.subject} has neither hq nor lq, nor images. Give a scan, or remove the row."]
     paths = (value for value in vars(row).values() if isinstance(value, Path))
     return [f"{path}: there is no such file. Check the path." for path in paths if not os.path.exists(path)]
 
@@ -129,7 +132,8 @@ def _facts(rows: list[Row], subjects: list[Subject]) -> dict[str, str]:
                 labels[subject.name].update(scan.labels[scan.labels > 0].tolist())
     sides = Counter(row.side or "with no side given" for row in rows)
     counts = [
-        sum(bool(row.hq) == high and bool(row.lq) == low for row in rows) for high, low in ((1, 1), (1, 0), (0, 1))
+        sum((bool(row.source("high")), bool(row.source("low"))) == pair for row in rows)
+        for pair in ((1, 1), (1, 0), (0, 1))
     ]
     facts = {
         "Rows": f"{len(rows)} ({listing(f'{count} {side}' for side, count in sides.items())})",
@@ -146,6 +150,4 @@ def _facts(rows: list[Row], subjects: list[Subject]) -> dict[str, str]:
             if held and held != values:
                 text = f"Subject {name} has no label {listing(sorted(values - held))} inside its seed."
                 warnings.warn(text, InputWarning, stacklevel=2)
-    if {"left", "right"} <= set(sides):
-        warnings.warn("The table has both sides; choose one with --side to train.", InputWarning, stacklevel=2)
     return facts

@@ -73,7 +73,7 @@ def cohort_html(entries: Sequence[Any], read: Callable[[Any], dict], notes: Sequ
     """The cohort report, in pieces. Each entry is read twice and never kept, so memory holds only its sizes.
 
     `read(entry)` has subject, side, status, reasons, thumbnail, unit and structures, each with the fields of
-    `Structure` and a color. It may also have session, folder, caveats and unchecked.
+    `Structure` and a color. It may also have session, folder, report, caveats and unchecked.
     """
     labels: dict[str, Label] = {}
     sizes: dict[tuple[str, str], tuple[list, list]] = defaultdict(lambda: ([], []))
@@ -121,7 +121,7 @@ def _line(row: dict, names: Iterable[str], remarks: dict[str, int]) -> dict[str,
     by_name, folder = {found["name"]: found for found in row["structures"]}, row.get("folder")
     structures = [by_name.get(name) for name in names]
     return {
-        **{key: row.get(key) or "" for key in ("subject", "session", "side", "status", "folder")},
+        **{key: row.get(key) or "" for key in ("subject", "session", "side", "status", "folder", "report")},
         "reasons": row["reasons"],
         "remarks": [remarks[remark] for remark in _remarks(row)],
         "sizes": [found and round(round(found["volume_mm3"], 3)) for found in structures],

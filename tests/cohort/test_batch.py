@@ -335,12 +335,12 @@ def test_a_run_stopped_while_replacing_a_result_leaves_a_whole_one_and_heals(mov
 def test_a_second_batch_on_one_side_of_a_folder_is_refused(run, study, tmp_path, monkeypatch):
     make = Parcellation.make
 
-    def meanwhile(step, row):
+    def meanwhile(step, row, profiles):
         monkeypatch.setattr(Parcellation, "make", make)
         with pytest.raises(NeuroparcError, match="another batch is running"):
             run([scan(study, 1, subject="s0")])
         run([scan(study, 1, "right")], "right")
-        return make(step, row)
+        return make(step, row, profiles)
 
     monkeypatch.setattr(Parcellation, "make", meanwhile)
     done = run([scan(study, 0)])
@@ -388,7 +388,9 @@ def test_seeds_that_share_a_grid_but_not_a_place_are_not_averaged(run, study, tm
 def test_both_sides_and_two_sessions_make_a_valid_bids_derivative(study, tmp_path, monkeypatch):
     models = {side: neuroparc.load_model(study / f"{side}.npz") for side in ("left", "right")}
     make = Parcellation.make
-    monkeypatch.setattr(Parcellation, "make", lambda step, row: make(replace(step, model=models[row.side]), row))
+    monkeypatch.setattr(
+        Parcellation, "make", lambda step, row, scan: make(replace(step, model=models[row.side]), row, scan)
+    )
     rows = [
         scan(study, 0, side, subject=subject, session=session) | {"side": side}
         for subject in ("01", "site-b_2")

@@ -9,6 +9,7 @@ for (const row of cohort) row.words = [
 const written = (n) => n?.toLocaleString("en") ?? "–";
 const pictureOf = (row) => `data:image/png;base64,${row.picture}`;
 const scanOf = (row) => [row.session && `session ${row.session}`, row.side].filter(Boolean).join(", ");
+const address = (path) => `./${path.split("/").map(encodeURIComponent).join("/")}`;
 const badge = (status) => element("span", { className: `badge ${status}` }, status);
 const items = (texts) => texts.map((text) => element("li", {}, text));
 let shown, first, sorted, examined;
@@ -24,7 +25,8 @@ function lines(row) {
     { className: "plain thumbnail", ariaLabel: `Close look at ${row.subject} ${scanOf(row)}`, onclick: () => examine(row) },
     element("img", { alt: "", src: pictureOf(row) }));
   const main = element("tr", {},
-    element("td", { className: "words" }, element("b", {}, row.subject), element("br"),
+    element("td", { className: "words" },
+      element("b", {}, row.report ? element("a", { href: address(row.report) }, row.subject) : row.subject), element("br"),
       badge(row.status), " ", element("small", {}, scanOf(row))),
     element("td", { className: "picture" }, look),
     ...row.sizes.map((size, k) => cell(names[k], size === null ? "" : written(size))));
@@ -87,7 +89,9 @@ function examine(row) {
   }
   byId("files").hidden = !row.folder;
   byId("folder").textContent = row.folder;
-  byId("folder").href = `./${row.folder.split("/").map(encodeURIComponent).join("/")}/`;
+  byId("folder").href = `${address(row.folder)}/`;
+  byId("report").hidden = !row.report;
+  byId("report").href = address(row.report);
   byId("command").textContent = row.command;
   for (const button of all("[data-step]")) button.ariaDisabled = !neighbour(Number(button.dataset.step));
   if (!byId("close-look").open) byId("close-look").showModal();

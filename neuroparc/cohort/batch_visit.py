@@ -1,0 +1,58 @@
+"""What a batch keeps of a subject and session beside the results: profiles that it made, and a report."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from neuroparc.cohort.batch_entry import Entry
+from neuroparc.cohort.scans import RowScan
+from neuroparc.io.bids import bids_label
+from neuroparc.io.cohort import Row
+from neuroparc.io.maps import write_map
+from neuroparc.io.profiles import read_profiles, write_profiles
+from neuroparc.io.result import load_result
+from neuroparc.subject.view import ANATOMY, report_html
+
+PROFILES, SEED, REPORT = "profiles.nii.gz", "seed.nii.gz", "report.html"
+
+
+def visit_folder(row: Row) -> str:
+    """sub-X or sub-X/ses-Y."""
+    session = f"/ses-{bids_label(row.session, 'ses-')}" if row.session else ""
+    return f"sub-{bids_label(row.subject, 'sub-')}{session}"
+
+
+def kept_entry(root: Path, row: Row, quality: str) -> Entry:
+    """Where the profiles go that are tracked or counted for a row, such as sub-01/profiles-lq-left."""
+    name = "-".join(filter(None, ("profiles", "hq" if quality == "high" else "lq", row.side)))
+    return Entry(root, f"{visit_folder(row)}/{name}")
+
+
+def keep(entry: Entry, scan: RowScan, content: str, work: Path, overwrite: bool) -> None:
+    """Write a scan's profiles and seed. `content` is the fingerprint of what they were made from."""
+    with entry.writing({"content": content, "to_scan": np.asarray(scan.to_scan).tolist()}, work, overwrite) as new:
+        write_profiles(scan.profiles, new / PROFILES)
+        write_map(new / SEED, scan.profiles.seed, np.ones(len(scan.profiles.seed), np.uint8))
+        if not overwrite:
+            entry.require_room(new)
+
+
+def read_kept(entry: Entry, source: str) -> RowScan:
+    """What `keep` wrote. Messages will call it `source`."""
+    profiles = read_profiles(entry.folder / PROFILES, entry.folder / SEED)
+    return RowScan(replace(profiles, source=source), np.array(entry.read()["to_scan"]))
+
+
+def write_report(report: Entry, entries: Sequence[Entry], work: Path, overwrite: bool) -> None:
+    """Draw those of the entries that have a result, over the scan's anatomy if it was tracked."""
+    records = {entry: entry.read() for entry in entries}
+    whole = [entry for entry, record in records.items() if "error" not in record and entry.state(record) == "intact"]
+    if results := [load_result(entry.sidecar(records[entry])) for entry in whole]:
+        tracked = (report.folder / ANATOMY).is_file() and all(records[entry].get("tracked") for entry in whole)
+        with report.writing({}, work, overwrite) as new:
+            page = report_html(results, background=report.folder / ANATOMY if tracked else None)
+            (new / REPORT).write_text(page, encoding="utf-8")
