@@ -60,7 +60,7 @@ _READING = (
 _SCAN = (
     click.option("--aligned", is_flag=True, help="The segmentation already lies on the scan; do not register them."),
     click.option(
-        "--streamlines", type=int, default=500, show_default=True, metavar="N", help="Tracked from each seed voxel."
+        "--streamlines", type=int, default=1000, show_default=True, metavar="N", help="Tracked from each seed voxel."
     ),
     click.option(
         "--voxel-size", type=float, default=2.0, show_default=True, metavar="MM", help="Of a seed that is tracked from."

@@ -19,7 +19,7 @@ from neuroparc.io.freesurfer import THALAMI, region_of
 from neuroparc.io.profiles import read_profiles
 from neuroparc.io.reading import PLAIN, Reading
 
-STREAMLINES, VOXEL_SIZE = 500, 2.0
+STREAMLINES, VOXEL_SIZE = 1000, 2.0
 
 
 class RowScan(NamedTuple):
