@@ -19,7 +19,8 @@ from neuroparc.io.gradients import DiffusionScan
 
 Flags = tuple[str, ...]
 
-# docs/track.md gives what real scans score on each of these.
+# Nine real scans had fits of 0.46 to 0.71 and likenesses of 0.09 to 0.18; with another's segmentation, about 0.02.
+# Their true gradient axes led the next best by a factor of 1.6 or more, and no correction of shuffled vectors by 1.3.
 _FIT_REFUSED, _FIT_FLAGGED = 0.2, 0.35
 _LIKENESS_MIRRORED, _LIKENESS_FLAGGED = -0.07, 0.06
 _SHIFT_REFUSED_MM, _SHIFT_FLAGGED_MM = 12.0, 5.0
