@@ -4,15 +4,71 @@ Usage: python scripts/inla_grades.py
 """
 
 import time
+from dataclasses import dataclass
 
 import networkx as nx
 import numpy as np
-from scipy import sparse, special, stats
+from scipy import interpolate, sparse, special, stats
 
-from neuroparc.models.field.inla import LatentField
+from neuroparc.models.field.inla import Banded, LatentField, projection
 from neuroparc.models.field.sampling import contrasts
+from neuroparc.numerics.laplace import Mode, find_mode
 
 GRADES = ("gaussian", "simplified", "full")
+MAX_SKEWNESS = 0.95  # a skew-normal cannot reach 1
+LAPLACE_POINTS = np.linspace(-4, 6, 11)  # in standard deviations, on the side that the skew favours
+
+
+def marginal(
+    model: LatentField, mode: Mode[Banded], combination: np.ndarray, grade: str, values: np.ndarray
+) -> np.ndarray:
+    """The posterior density at evenly spaced `values` of sum(combination * x), at one of three grades."""
+    column = mode.curvature.solve(combination)
+    centre, deviation = np.vdot(combination, mode.x), np.sqrt(np.vdot(combination, column))
+    z, direction = (values - centre) / deviation, column / deviation
+    p = special.softmax(model.scores(mode.x), axis=1)
+    along = projection(model.nodes, model.weights, len(direction)) @ direction @ contrasts(p.shape[1]).T
+    along -= (p * along).sum(axis=1, keepdims=True)
+    skewness = float(np.clip(-(p * along**3).sum(), -MAX_SKEWNESS, MAX_SKEWNESS))
+    if grade == "gaussian":
+        log_density = -(z**2) / 2
+    elif grade == "simplified":
+        root = mode.curvature.colour(np.eye(mode.x.size)).reshape(*mode.x.shape, -1)
+        mean = np.vdot(combination, model.mean_shift(mode, root)) / deviation
+        log_density = stats.skewnorm.logpdf(z, *skew_normal(mean, skewness))
+    else:
+        points = np.sort(np.copysign(1, skewness) * LAPLACE_POINTS)
+        excess = [held_at(model, mode.x + t * direction, combination) + t**2 / 2 for t in points]
+        log_density = interpolate.CubicSpline(points, excess)(np.clip(z, points[0], points[-1])) - z**2 / 2
+    density = np.exp(log_density - log_density.max())
+    return density / np.trapezoid(density, values)
+
+
+def held_at(model: LatentField, start: np.ndarray, combination: np.ndarray) -> float:
+    """Log of the density integrated, by Laplace, over all x that keep the combination as it is at `start`."""
+    mode = find_mode(model.density, lambda x: Held(model.curvature(x), combination), start)
+    free = mode.curvature.free
+    return mode.value - (free.log_determinant + np.log(np.vdot(combination, free.solve(combination)))) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """Newton steps that leave one linear combination unchanged."""
+
+    free: Banded
+    combination: np.ndarray
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        step, column = self.free.solve(gradient), self.free.solve(self.combination)
+        return step - column * np.vdot(self.combination, step) / np.vdot(self.combination, column)
+
+
+def skew_normal(mean: float, skewness: float) -> tuple[float, float, float]:
+    """Shape, location and scale of the skew-normal with this mean and skewness, and unit variance."""
+    ratio = np.cbrt(2 * skewness / (4 - np.pi))  # (mean - location) / standard deviation
+    scale = np.hypot(1, ratio)
+    delta = ratio / scale * np.sqrt(np.pi / 2)
+    return delta / np.sqrt(1 - delta**2), mean - ratio, scale
 
 
 def lattice(n_classes: int, scale: float = 2.5) -> LatentField:
@@ -56,7 +112,7 @@ def compare(n_classes: int, steps: int, nodes: range = range(0, 25, 3)) -> dict[
             combination[node, 0] = 1
             values = sample.mean() + sample.std() * np.linspace(-7, 7, 1001)
             start = time.perf_counter()
-            density = model.marginal(mode, combination, grade, values)
+            density = marginal(model, mode, combination, grade, values)
             seconds.append(time.perf_counter() - start)
             cdf = (np.cumsum(density) - density / 2) / density.sum()
             errors.append(np.abs(cdf - stats.ecdf(sample).cdf.evaluate(values)).max())
