@@ -25,7 +25,6 @@ def target_graph(
     *,
     meshes: Mapping[str, Mesh] | None = None,
     atlas: tuple[Sites, np.ndarray] | None = None,
-    neighbours: int = SHELL_NEIGHBOURS,
 ) -> Graph:
     """The graph over the columns of (n, n_targets) `values`, which a function may supply when they are needed.
 
@@ -34,7 +33,7 @@ def target_graph(
     """
     d = len(targets)
     if targets.sites is not None:
-        graph, xyz = site_graph(targets.sites, meshes or {}, neighbours)
+        graph, xyz = site_graph(targets.sites, meshes or {}, SHELL_NEIGHBOURS)
     elif atlas is not None:
         graph, xyz = region_graph(atlas[0], meshes or {}, atlas[1], d)
     else:

@@ -1,7 +1,5 @@
 """The linear engine against quadrature, sampling and dense algebra that share none of its code."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -36,16 +34,16 @@ def covariance_of(weights):
 class Exact:
     """The model written out, in V = W C for K - 1 orthonormal contrasts C; the last row of V is the intercept."""
 
-    def __init__(self, weights, X, y, weight=1.0, offset=0.0):
+    def __init__(self, weights, X, y, weight=1.0):
         self.C, self.centre = linalg.null_space(np.ones((1, len(weights.intercept)))), weights.centre
-        self.X, self.y, self.weight, self.offset = self.design(X), y, weight * np.ones(len(y)), offset
+        self.X, self.y, self.weight = self.design(X), y, weight * np.ones(len(y))
         self.mode, self.variance = weights.centred @ self.C, np.append(weights.relevance, weights.intercept_variance)
 
     def design(self, X):
         return np.column_stack([X - self.centre, np.ones(len(X))])
 
     def log_likelihood(self, V):
-        log_p = special.log_softmax(self.X @ V @ self.C.T + self.offset, axis=-1)
+        log_p = special.log_softmax(self.X @ V @ self.C.T, axis=-1)
         return log_p[..., np.arange(len(self.y)), self.y] @ self.weight
 
     def log_posterior(self, V):
@@ -58,7 +56,7 @@ class Exact:
         basis, truth = self.X @ root, self.y[:, None] == np.arange(m + 1)
 
         def probabilities(z):
-            return special.softmax(self.X @ (mean + root @ z) @ self.C.T + self.offset, axis=1)
+            return special.softmax(self.X @ (mean + root @ z) @ self.C.T, axis=1)
 
         def loss(z):
             z = z.reshape(-1, m)
@@ -114,9 +112,9 @@ def test_the_posterior_agrees_with_metropolis_sampling(classes):
 
 
 @given(SEEDS, st.integers(2, 4), st.sampled_from([(60, 5), (15, 25)]), PRIORS)
-def test_weights_are_the_mode_under_their_prior_with_row_weights_and_offsets(seed, classes, shape, prior):
+def test_weights_are_the_mode_under_their_prior_with_row_weights(seed, classes, shape, prior):
     (X, y), rng = draw(true_weights(shape[1], classes, 3, seed), shape[0], seed), np.random.default_rng(seed)
-    extras = {"weight": rng.uniform(0, 2, len(y)), "offset": rng.normal(size=(len(y), classes))}
+    extras = {"weight": rng.uniform(0, 2, len(y))}
     weights = fit_linear(X, y, classes, prior=prior, **extras)
     exact = Exact(weights, X, y, **extras)
     mode, covariance, _ = exact.laplace(0, np.diag(exact.variance))

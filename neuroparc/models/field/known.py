@@ -30,10 +30,8 @@ def sample_given(
     knots = place_knots(seed.xyz, min(settings.knots, _MOST_UNKNOWNS // (n_classes - 1)))
     some = spaced_sample(len(rows), _MOST_OBSERVED)
     seen, labels = rows[some], classes[some]
-    expected = log_p[seen]
-    expected[np.arange(len(seen)), labels] = np.maximum(
-        expected[np.arange(len(seen)), labels], np.log(settings.least_known)
-    )
+    expected, known = log_p[seen], (np.arange(len(seen)), labels)
+    expected[known] = np.maximum(expected[known], np.log(settings.least_known))
     shape = (knots.graph.n, n_classes - 1, n_samples)
     evidence, beliefs, parts = [], [], []
     for reach, scale in zip(field.reach, field.scale, strict=True):
@@ -53,13 +51,9 @@ def sample_given(
         evidence.append(model.log_evidence(mode))
     weight = softmax(np.array(evidence))
     probabilities = np.tensordot(weight, beliefs, 1)
-    samples = np.vstack(
-        [
-            draw_labels(rng, knots, weights, draws[:, :, :count].reshape(shape[0], -1), offset)
-            for (weights, draws, offset), count in zip(
-                parts, np.ceil(weight * n_samples + 1e-9).astype(int), strict=True
-            )
-        ]
-    )
+    drawn = []
+    for (weights, draws, offset), count in zip(parts, np.ceil(weight * n_samples + 1e-9).astype(int), strict=True):
+        drawn.append(draw_labels(rng, knots, weights, draws[:, :, :count].reshape(shape[0], -1), offset))
+    samples = np.vstack(drawn)
     probabilities[rows], samples[:, rows] = np.eye(n_classes)[classes], classes
     return Posterior(probabilities, samples)

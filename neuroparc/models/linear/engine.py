@@ -46,18 +46,14 @@ class Engine:
     local: Quadratic
     _likelihood: Likelihood
 
-    def __init__(self, X: Matrix, truth: np.ndarray, weight: np.ndarray, offset: np.ndarray | None) -> None:
+    def __init__(self, X: Matrix, truth: np.ndarray, weight: np.ndarray) -> None:
         self.dtype = X.dtype
         self._X, share = X, (weight / weight.sum()).astype(X.dtype)
         self.centre = (share @ X).astype(float)
         self.centre += share @ (X - self.centre.astype(X.dtype)) if isinstance(X, np.ndarray) else 0  # rounding
         power = column_squares(X, self.centre.astype(X.dtype), share)
         self.power = np.where(power > (16 * np.finfo(X.dtype).eps * self.centre) ** 2, power, 0)  # 0 if constant
-        self._labels = (
-            np.asfortranarray(truth, X.dtype),
-            weight.astype(X.dtype)[:, None],
-            0.0 if offset is None else np.asfortranarray(offset, X.dtype),
-        )
+        self._truth, self._weight = np.asfortranarray(truth, X.dtype), weight.astype(X.dtype)[:, None]
         self._in_use, self.kappa = np.inf, 1.0
 
     def centre_near(self, centre: np.ndarray) -> None:
@@ -66,13 +62,13 @@ class Engine:
         A transfer lines up the two centres, which removes an offset between scanners; the mean of a few rows would
         add one.
         """
-        gap, noise = self.centre - centre, self.power / self._labels[1].sum()
+        gap, noise = self.centre - centre, self.power / self._weight.sum()
         real = max(float(np.mean(gap**2 - noise)), 0)
         self.centre = self.centre - gap * noise / np.where(noise > 0, noise + real, np.inf)
 
-    def begin(self, prior: Prior, W: np.ndarray) -> None:
-        self.prior, self._z = prior, prior.project(np.zeros_like(W))
-        self._expand(W)
+    def begin(self, prior: Prior) -> None:
+        self.prior, self._z = prior, prior.project(np.zeros_like(prior.mean))
+        self._expand(prior.mean)
 
     def tune(self, rule: Ridge, rounds: int) -> bool:
         """Alternate updates of the prior with Newton steps, and tell whether the scores settled."""
@@ -140,7 +136,7 @@ class Engine:
             used |= source.covariance.spread[:-1] > 0
         if used.sum() < 0.7 * self._in_use:  # enough is pruned to repay a copy of the rest
             self._in_use = used.sum()
-            self._likelihood = Likelihood(Design(self._X, self.centre, used), *self._labels, self.kappa)
+            self._likelihood = Likelihood(Design(self._X, self.centre, used), self._truth, self._weight, self.kappa)
         self.local = self._likelihood.expand(W)
         self._seen: np.ndarray | float = 0.0
         if source is not None:

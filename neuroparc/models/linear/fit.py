@@ -33,22 +33,29 @@ def fit_linear(
     prior: str = "ard",
     graph: Graph | None = None,
     weight: np.ndarray | None = None,
-    offset: np.ndarray | None = None,
     source: Weights | None = None,
     max_rounds: int = MAX_ROUNDS,
 ) -> Weights:
-    """Fit y ~ softmax(X W + intercept + offset), with the prior's hyperparameters chosen by the evidence.
+    """Fit y ~ softmax(X W + intercept), with the prior's hyperparameters chosen by the evidence.
 
     X is (n, d), y holds class numbers, and `weight` raises each row's likelihood to a power. `graph` joins the
     first `graph.n` columns, for the structured priors. With a `source` whose posterior is N(m, S), the prior
     describes the correction in W = rho w + correction, so that W ~ N(rho m, rho^2 S + diag(relevance)).
     """
-    engine = _engine(X, y, n_classes, weight, offset, source)
+    X = (sparse.csr_array(X) if sparse.issparse(X) else X).astype(np.result_type(X.dtype, np.float32), copy=False)
+    engine = Engine(X, y[:, None] == np.arange(n_classes), np.ones(len(y)) if weight is None else weight)
+    inherited = None
+    if source is not None:
+        if source.mean.shape != (X.shape[1], n_classes):
+            raise ValueError(f"the source has weights of shape {source.mean.shape}, not {(X.shape[1], n_classes)}")
+        engine.centre_near(source.centre)
+        inherited = Source(source.centred, Downdated(source.spread, source.basis.astype(float)))
     unit = 1 / (engine.power.sum() or 1)  # the variance of each weight that gives scores of unit variance
     rule = _rule(prior, graph, X.shape[1], unit)
     intercept = _INTERCEPT_VARIANCE if source is None else 1.0
-    first = _prior(np.append((engine.power > 0) * unit * rule.first_variance, intercept), n_classes, source, 1.0)
-    engine.begin(first, first.mean)
+    variance = np.append((engine.power > 0) * unit * rule.first_variance, intercept)
+    first = Prior(variance, np.zeros((len(variance), n_classes)), inherited, rho=0.0 if source is None else 1.0)
+    engine.begin(first)
     engine.climb(3)
     if rule.averages:
         engine.soften(3)
@@ -57,7 +64,7 @@ def fit_linear(
     settled = engine.tune(rule, max_rounds)
     variance = np.append(rule.relevance(engine.prior.variance[:-1]), engine.prior.variance[-1])
     engine.adopt(replace(engine.prior, variance=variance, shift=first.shift))
-    return replace(_finish(engine, source, settled), inclusion=rule.inclusion, hyperparameters=rule.hyperparameters())
+    return _finish(engine, rule, source, settled)
 
 
 def _rule(prior: str, graph: Graph | None, d: int, unit: float) -> Ridge:
@@ -70,31 +77,7 @@ def _rule(prior: str, graph: Graph | None, d: int, unit: float) -> Ridge:
     return (StructuredARD if prior == "structured-ard" else SpikeSlab)(Modes.of(graph, d), unit)
 
 
-def _engine(
-    X: Matrix,
-    y: np.ndarray,
-    n_classes: int,
-    weight: np.ndarray | None,
-    offset: np.ndarray | None,
-    source: Weights | None,
-) -> Engine:
-    X = (sparse.csr_array(X) if sparse.issparse(X) else X).astype(np.result_type(X.dtype, np.float32), copy=False)
-    engine = Engine(X, y[:, None] == np.arange(n_classes), np.ones(len(y)) if weight is None else weight, offset)
-    if source is not None:
-        if source.mean.shape != (X.shape[1], n_classes):
-            raise ValueError(f"the source has weights of shape {source.mean.shape}, not {(X.shape[1], n_classes)}")
-        engine.centre_near(source.centre)
-    return engine
-
-
-def _prior(variance: np.ndarray, n_classes: int, source: Weights | None, rho: float) -> Prior:
-    zero = np.zeros((len(variance), n_classes))
-    if source is None:
-        return Prior(variance, zero)
-    return Prior(variance, zero, Source(source.centred, Downdated(source.spread, source.basis.astype(float))), rho)
-
-
-def _finish(engine: Engine, source: Weights | None, settled: bool) -> Weights:
+def _finish(engine: Engine, rule: Ridge, source: Weights | None, settled: bool) -> Weights:
     converged = engine.climb(_FINAL_STEPS) and settled
     if not converged:
         warnings.warn("The classifier's weights were still changing at the last iteration.", ConvergenceWarning, 4)
@@ -103,12 +86,13 @@ def _finish(engine: Engine, source: Weights | None, settled: bool) -> Weights:
         mean=W[:-1],
         intercept=W[-1] - engine.centre @ W[:-1],
         relevance=prior.variance[:-1],
-        inclusion=None,
+        inclusion=rule.inclusion,
         converged=converged,
         centre=engine.centre,
         spread=covariance.spread,
         basis=covariance.basis.astype(engine.dtype),
         intercept_variance=float(prior.variance[-1]),
+        hyperparameters=rule.hyperparameters(),
         source=source,
         rho=prior.rho,
     )

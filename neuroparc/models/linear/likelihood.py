@@ -34,7 +34,7 @@ class Quadratic:
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """Σ_i weight_i log softmax(κ (x_i W + offset_i))[y_i] / κ.
+    """Σ_i weight_i log softmax(κ x_i W)[y_i] / κ.
 
     With κ = (1 + π v / 8)^-1/2, its slope and curvature are close to the plain likelihood's (κ = 1) averaged over
     scores of variance v.
@@ -43,12 +43,11 @@ class Likelihood:
     design: Design
     truth: np.ndarray  # (n, K) one-hot
     weight: np.ndarray  # (n, 1)
-    offset: np.ndarray | float  # (n, K)
     kappa: float = 1.0
 
     def evaluate(self, W: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The value, its gradient and the (n, K) probabilities."""
-        log_p = log_softmax(self.kappa * (self.design.dot(W) + self.offset))
+        log_p = log_softmax(self.kappa * self.design.dot(W))
         p = np.exp(np.maximum(log_p, _CERTAIN))
         gradient = self.design.transposed_dot(self.weight * (self.truth - p))
         value = np.sum(self.weight * self.truth * log_p, dtype=float)

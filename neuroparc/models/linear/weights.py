@@ -15,7 +15,7 @@ _BLOCK = 1 << 22  # values of a dense X at a time, which bounds the temporary ar
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """The Gaussian posterior of W in p(class | x) = softmax(x W + intercept + offset). Rows of W sum to 0.
+    """The Gaussian posterior of W in p(class | x) = softmax(x W + intercept). Rows of W sum to 0.
 
     Along any unit contrast between classes, the weights of (x - centre, 1) have the covariance
     diag(spread) - basis basis^T.
@@ -64,12 +64,12 @@ def score_variance(weights: Weights, X: Matrix) -> np.ndarray:
     return 2 * np.maximum(prior + weights.spread[-1] - np.einsum("nr,nr->n", along, along), 0)
 
 
-def scores(weights: Weights, X: Matrix, offset: np.ndarray | None = None) -> np.ndarray:
+def scores(weights: Weights, X: Matrix) -> np.ndarray:
     """(n, K) scores whose softmax averages over the posterior: f / sqrt(1 + π var(f) / 8) (MacKay, 1992)."""
     X = X.astype(np.result_type(X.dtype, np.float32), copy=False)
     step = max(1, _BLOCK // (X.shape[1] + 1))
     variance = np.zeros(X.shape[0])
     for first in range(0, len(variance), step):
         variance[first : first + step] = score_variance(weights, X[first : first + step])
-    mean = X @ weights.mean.astype(X.dtype) + weights.intercept + (0 if offset is None else offset)
+    mean = X @ weights.mean.astype(X.dtype) + weights.intercept
     return mean / np.sqrt(1 + np.pi / 8 * variance)[:, None]
