@@ -11,8 +11,8 @@ import numpy as np
 from scipy import interpolate, sparse, special, stats
 
 from neuroparc.models.field.inla import Banded, LatentField, projection
-from neuroparc.models.field.sampling import contrasts
 from neuroparc.numerics.laplace import Mode, find_mode
+from neuroparc.numerics.without_scipy import contrasts
 
 GRADES = ("gaussian", "simplified", "full")
 MAX_SKEWNESS = 0.95  # a skew-normal cannot reach 1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from neuroparc.data.results import Quality
-from neuroparc.numerics.softmax import log_softmax
+from neuroparc.numerics.without_scipy import log_softmax
 
 LEAST_SCAN_SHARE = 0.01
 

@@ -13,6 +13,7 @@ from neuroparc.checks.side import Hemisphere
 from neuroparc.checks.sketch import Sketch, target_groups, unit
 from neuroparc.data.profiles import Profiles
 from neuroparc.numerics.lattice import spaced_sample
+from neuroparc.numerics.without_scipy import student_quantile_995
 
 WEAK_TARGET = 0.1  # of the mean target's streamlines; a sound scan may miss a weaker target altogether
 _CLUMP = 10  # hits come in bundles, so a scan has fewer chances to reach a target than it has hits
@@ -163,9 +164,5 @@ def _strength(sketches: Sequence[Sketch]) -> np.ndarray:
 
 
 def _prediction_factor(n: int) -> float:
-    """The one-sided 99.5% prediction bound from n Gaussian values, in their standard deviations.
-
-    Student's quantile is interpolated in 1 / (n - 1), because `parcellate` must not import scipy.
-    """
-    freedom, quantile = (np.inf, 20, 10, 6, 5, 4, 3, 2), (2.576, 2.845, 3.169, 3.707, 4.032, 4.604, 5.841, 9.925)
-    return float(np.interp(1 / (n - 1), np.reciprocal(freedom), quantile) * np.sqrt(1 + 1 / n))
+    """The one-sided 99.5% prediction bound from n Gaussian values, in their standard deviations."""
+    return student_quantile_995(n - 1) * float(np.sqrt(1 + 1 / n))

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from neuroparc.models.copula.density import log_likelihoods
 from neuroparc.models.copula.fit import fit_copula
-from neuroparc.numerics.softmax import log_softmax
+from neuroparc.numerics.without_scipy import log_softmax
 
 
 class CopulaClassifier(ClassifierMixin, BaseEstimator):

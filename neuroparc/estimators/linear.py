@@ -22,7 +22,7 @@ from neuroparc.numerics.graph import Graph
 from neuroparc.numerics.graph_edges import from_adjacency, from_networkx
 from neuroparc.numerics.linalg import Matrix
 from neuroparc.numerics.moments import column_moments
-from neuroparc.numerics.softmax import log_softmax
+from neuroparc.numerics.without_scipy import log_softmax
 
 _FORMAT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 _LARGE = 1 << 17  # values: from here on, products with X are most of a fit, and single precision halves them

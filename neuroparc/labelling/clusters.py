@@ -10,7 +10,7 @@ from sklearn.metrics import euclidean_distances
 
 from neuroparc.data.geometry import Seed
 from neuroparc.numerics.graph import Graph, seed_graph
-from neuroparc.numerics.softmax import softmax
+from neuroparc.numerics.without_scipy import softmax
 
 _LANDMARKS = 1000  # voxels in the spectral affinity matrix, whose cost is cubic; the rest follow the most similar
 

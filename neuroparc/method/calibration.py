@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 
 from neuroparc import settings
 from neuroparc.method.classifier import Blend, Terms
-from neuroparc.numerics.softmax import log_softmax
+from neuroparc.numerics.without_scipy import log_softmax
 
 Prior = dict[str, tuple[float, float]]  # a term's name -> the mean and standard deviation of its weight
 

@@ -17,7 +17,7 @@ from neuroparc.models.copula.density import Copula, log_likelihoods
 from neuroparc.models.field.sampling import Field
 from neuroparc.models.linear.weights import Weights, scores
 from neuroparc.numerics.lattice import spaced_sample
-from neuroparc.numerics.softmax import log_softmax
+from neuroparc.numerics.without_scipy import log_softmax
 from neuroparc.settings import Settings
 
 Terms = dict[str, np.ndarray]  # each (n_voxels, K)

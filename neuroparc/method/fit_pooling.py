@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 
 from neuroparc.method.examples import Example
 from neuroparc.method.pooling import size_corrected_shares
-from neuroparc.numerics.softmax import log_softmax
+from neuroparc.numerics.without_scipy import log_softmax
 from neuroparc.settings import POOLING_PRECISION, Settings
 
 _STEPS = 30  # the start is close, and later steps change no label

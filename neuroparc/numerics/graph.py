@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from neuroparc.data.geometry import Mesh, Seed
+from neuroparc.numerics.without_scipy import connected_components
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -43,13 +44,7 @@ class Graph:
 
     def components(self) -> np.ndarray:
         """For each node, the smallest node connected to it."""
-        root, (a, b) = np.arange(self.n), self.edges.T
-        while (apart := root[a] != root[b]).any():
-            a, b = a[apart], b[apart]
-            np.minimum.at(root, np.maximum(root[a], root[b]), np.minimum(root[a], root[b]))
-            while (root != root[root]).any():
-                root = root[root]
-        return root
+        return connected_components(self.n, self.edges)
 
     def within(self, group: np.ndarray) -> Graph:
         """Only the edges whose ends are in one group."""

@@ -14,7 +14,10 @@ MOST_MODES = 250  # each update of a posterior costs the patches times its squar
 
 
 def matern_precision(graph: Graph, reach: float) -> sparse.csr_array:
-    """((2 / reach)^2 I + L)^2, with `reach` in the units of the edges' lengths (Lindgren et al., 2011)."""
+    """((2 / reach)^2 I + L)^2, with `reach` in the units of the edges' lengths (Lindgren et al., 2011).
+
+    On a lattice, it gives correlations near exp(-2 distance / reach).
+    """
     operator = (2 / reach) ** 2 * sparse.eye_array(graph.n) + graph.laplacian()
     return sparse.csr_array(operator @ operator)
 

@@ -15,7 +15,7 @@ from neuroparc.checks.sizes import Sizes, check_sizes
 from neuroparc.data.geometry import Seed
 from neuroparc.data.labels import label_table
 from neuroparc.io.cohort import read_cohort, read_subject
-from neuroparc.numerics.softmax import log_softmax, softmax
+from neuroparc.numerics.without_scipy import log_softmax, softmax
 
 
 @pytest.fixture(scope="module")

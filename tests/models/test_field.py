@@ -13,8 +13,8 @@ from neuroparc.models.field.inla import LatentField, projection
 from neuroparc.models.field.knots import place_knots
 from neuroparc.models.field.known import sample_given
 from neuroparc.models.field.learn import Errors, grid_values, integrate, learn_field, matern
-from neuroparc.models.field.sampling import Field, contrasts, sample_prior
-from neuroparc.numerics.softmax import log_softmax
+from neuroparc.models.field.sampling import Field, sample_prior
+from neuroparc.numerics.without_scipy import contrasts, log_softmax
 from neuroparc.settings import SETTINGS
 
 SEED = Seed.of_mask(Grid((10, 14, 10), np.diag([2.0, 2, 2, 1])), np.ones((10, 14, 10), bool))

@@ -14,7 +14,7 @@ from scipy.special import factorial
 
 from neuroparc.models.copula.density import Marginals, locate, truncated_normal
 from neuroparc.models.copula.forest import spanning_forest
-from neuroparc.numerics.softmax import softmax
+from neuroparc.numerics.without_scipy import softmax
 
 PARTS = ("independent", "tree", "factors", "other classes", "full")
 FOLDS = 5

@@ -9,7 +9,7 @@ from neuroparc.models.copula.density import Copula, log_likelihoods
 from neuroparc.models.copula.dependence import fit_dependence
 from neuroparc.models.copula.forest import fit_forest
 from neuroparc.models.copula.marginals import fit_marginals
-from neuroparc.numerics.softmax import log_softmax
+from neuroparc.numerics.without_scipy import log_softmax
 
 DEPENDENCE = ("auto", "independent", "full")
 _GROUP_FOLDS = 3

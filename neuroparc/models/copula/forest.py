@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components, mini
 from scipy.special import gammaln
 
 from neuroparc.models.copula.density import Forest
-from neuroparc.numerics.softmax import softmax
+from neuroparc.numerics.without_scipy import softmax
 
 _STRENGTHS = 2.0 ** np.arange(0, 11)  # prior observations in a table
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import betaln, ndtr, ndtri
 
 from neuroparc.models.copula.density import Marginals, truncated_normal
-from neuroparc.numerics.softmax import softmax
+from neuroparc.numerics.without_scipy import softmax
 
 CELLS = 32  # about a fifth of a standard deviation each
 TAIL_ROWS = 4  # beyond each outer cut: enough to size the tail

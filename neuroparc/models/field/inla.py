@@ -12,9 +12,8 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from neuroparc.models.field.sampling import contrasts
 from neuroparc.numerics.laplace import Mode, find_mode
-from neuroparc.numerics.softmax import log_softmax, softmax
+from neuroparc.numerics.without_scipy import contrasts, log_softmax, softmax
 
 
 @dataclass(frozen=True, eq=False)

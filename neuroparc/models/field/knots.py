@@ -10,6 +10,7 @@ import numpy as np
 
 from neuroparc.numerics.graph import Graph, voxel_graph
 from neuroparc.numerics.lattice import corners, weights_of
+from neuroparc.numerics.without_scipy import dense_laplacian
 
 _PHASE = np.sqrt([0.2, 0.3, 0.5])  # keeps voxels off the cells' faces, where rounding would change the lattice
 
@@ -20,13 +21,10 @@ class Knots:
     nodes: np.ndarray  # (n, 8) the knots around each voxel, ascending
     weights: np.ndarray  # (n, 8)
 
-    def operator(self, reach: float) -> np.ndarray:
-        """K = (2 / reach)^2 I + Laplacian. The precision K^2 gives correlations near exp(-2 distance / reach)."""
-        operator = np.zeros((self.graph.n, self.graph.n))
-        a, b = self.graph.edges.T
-        operator[a, b] = operator[b, a] = -(self.graph.lengths**-2.0)
-        np.fill_diagonal(operator, (2 / reach) ** 2 - operator.sum(axis=1))
-        return operator
+    def covariance_root(self, reach: float) -> np.ndarray:
+        """The dense, symmetric square root of the inverse of `matern_precision`, without scipy."""
+        laplacian = dense_laplacian(self.graph.n, self.graph.edges, self.graph.lengths**-2.0)
+        return np.linalg.inv((2 / reach) ** 2 * np.eye(self.graph.n) + laplacian)
 
     def variance(self, root: np.ndarray) -> np.ndarray:
         """(n, 1) variance at each voxel, when the knots have covariance root root^T."""

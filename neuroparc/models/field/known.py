@@ -7,10 +7,10 @@ from neuroparc.data.results import Posterior
 from neuroparc.models.field.inla import LatentField, projection
 from neuroparc.models.field.knots import place_knots
 from neuroparc.models.field.learn import matern
-from neuroparc.models.field.sampling import Field, contrasts, draw_labels, sharpening
+from neuroparc.models.field.sampling import Field, draw_labels, sharpening
 from neuroparc.numerics.lattice import spaced_sample
 from neuroparc.numerics.linalg import one_blas_thread
-from neuroparc.numerics.softmax import softmax
+from neuroparc.numerics.without_scipy import contrasts, softmax
 from neuroparc.settings import Settings
 
 _MOST_UNKNOWNS = 5000  # knots times fields: with many labels the lattice is coarser

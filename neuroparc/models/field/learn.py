@@ -8,6 +8,7 @@ from scipy import interpolate, sparse
 from neuroparc.models.field.inla import LatentField
 from neuroparc.models.field.knots import Knots, place_knots
 from neuroparc.models.field.sampling import Field, sharpening
+from neuroparc.numerics.kernels import matern_precision
 from neuroparc.settings import FIELD_RANGE, FIELD_SCALE, SETTINGS
 
 _GRID = np.linspace(-2.5, 2.5, 4)  # in prior deviations
@@ -45,9 +46,7 @@ def learn_field(subjects: list[Errors], radius: float) -> Field:
 
 def matern(knots: Knots, reach: float) -> tuple[sparse.csr_array, np.ndarray]:
     """The knots' sparse precision, and the voxels' weights that give a field of unit variance."""
-    operator = knots.operator(reach)
-    thin = sparse.csr_array(operator)
-    return thin @ thin, knots.unit_weights(np.linalg.inv(operator))
+    return matern_precision(knots.graph, reach), knots.unit_weights(knots.covariance_root(reach))
 
 
 def integrate(evidence: np.ndarray, radius: float) -> Field:

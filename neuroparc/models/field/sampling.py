@@ -12,7 +12,7 @@ import numpy as np
 from neuroparc.data.geometry import Seed
 from neuroparc.data.results import Posterior
 from neuroparc.models.field.knots import Knots, place_knots
-from neuroparc.numerics.softmax import softmax
+from neuroparc.numerics.without_scipy import contrasts, softmax
 from neuroparc.settings import Settings
 
 _BLOCK = 1 << 20  # sampled scores at a time
@@ -31,11 +31,6 @@ def sharpening(scale: float | np.ndarray) -> float | np.ndarray:
     return np.sqrt(1 + 3 * scale**2 / np.pi**2)
 
 
-def contrasts(n_classes: int) -> np.ndarray:
-    """(K, K - 1) columns that sum to 0, so that unit fields make any two classes differ with unit variance."""
-    return np.linalg.qr(np.eye(n_classes) - 1 / n_classes)[0][:, :-1] / np.sqrt(2)
-
-
 def sample_prior(field: Field, seed: Seed, log_p: np.ndarray, settings: Settings) -> Posterior:
     """The posterior when no voxel's label is known. The same input gives the same samples."""
     rng, probabilities = np.random.default_rng(0), softmax(log_p)
@@ -43,7 +38,7 @@ def sample_prior(field: Field, seed: Seed, log_p: np.ndarray, settings: Settings
     knots, each = place_knots(seed.xyz, settings.knots).of(rows), settings.samples // len(field.reach)
     samples = np.tile(log_p.argmax(axis=1).astype(np.uint8), (each * len(field.reach), 1))
     for point, (reach, scale) in enumerate(zip(field.reach, field.scale, strict=True)):
-        root = np.linalg.inv(knots.operator(reach)).astype(np.float32)
+        root = knots.covariance_root(reach).astype(np.float32)
         draws = root @ rng.standard_normal((len(root), (log_p.shape[1] - 1) * each), np.float32)
         samples[point * each : (point + 1) * each, rows] = draw_labels(
             rng, knots, scale * knots.unit_weights(root), draws, sharpening(scale) * log_p[rows]

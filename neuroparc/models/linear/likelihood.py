@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import helmert
 
 from neuroparc.models.linear.design import Design
-from neuroparc.numerics.softmax import log_softmax
+from neuroparc.numerics.without_scipy import contrasts, log_softmax
 
 _CERTAIN = -40.0  # log probabilities are cut here before exp, since denormal numbers slow every product
 _FLAT = 1e-12  # the least curvature of a row or a contrast, which keeps ratios defined when all labels are certain
@@ -63,9 +62,9 @@ class Likelihood:
         _, gradient, p = self.evaluate(W)
         p = p.astype(float)
         p /= p.sum(axis=1, keepdims=True)
-        weighted, contrasts = self.weight * p, helmert(p.shape[1])
+        weighted, basis = self.weight * p, np.sqrt(2) * contrasts(p.shape[1])
         curvature = self.kappa * self.weight[:, 0] * np.maximum((p * (1 - p)).sum(axis=1), _FLAT)
-        gains, axes = np.linalg.eigh(contrasts @ (np.diag(weighted.sum(axis=0)) - weighted.T @ p) @ contrasts.T)
+        gains, axes = np.linalg.eigh(basis.T @ (np.diag(weighted.sum(axis=0)) - weighted.T @ p) @ basis)
         gains = np.maximum(gains, _FLAT)
         rows = curvature.sum() ** 2 / (curvature @ curvature)
-        return Quadratic(W, gradient, contrasts.T @ axes, gains / gains.sum(), *self.design.gram(curvature), rows)
+        return Quadratic(W, gradient, basis @ axes, gains / gains.sum(), *self.design.gram(curvature), rows)
