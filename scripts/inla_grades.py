@@ -33,7 +33,7 @@ def marginal(
     if grade == "gaussian":
         log_density = -(z**2) / 2
     elif grade == "simplified":
-        root = mode.curvature.colour(np.eye(mode.x.size)).reshape(*mode.x.shape, -1)
+        root = mode.curvature.unwhiten(np.eye(mode.x.size)).reshape(*mode.x.shape, -1)
         mean = np.vdot(combination, model.mean_shift(mode, root)) / deviation
         log_density = stats.skewnorm.logpdf(z, *skew_normal(mean, skewness))
     else:

@@ -18,7 +18,7 @@ _SPARSITY = {False: 2.0, True: 1.0}
 _COHESION = 3.0  # shared among a voxel's edges
 _MAD_TO_SD = 1.4826
 _MAX_STEPS = 5000
-_DUST = 1e-3  # of the largest weight: what the solver leaves where the exact answer is zero
+_NEGLIGIBLE = 1e-3  # of the largest weight: what the solver leaves where the exact answer is zero
 
 
 def standardise(series: np.ndarray) -> np.ndarray:
@@ -53,22 +53,22 @@ def sparse_maps(courses: np.ndarray, series: np.ndarray, graph: Graph, *, spatia
     differ. The second catches noise that shares the sources' time courses, which leaves no residual.
     """
     t, m = courses.shape
-    gram, drive = courses.T @ courses / t, series.T @ courses / t
+    gram, covariance = courses.T @ courses / t, series.T @ courses / t
     residual = series - courses @ least_squares_maps(courses, series).T
     live = np.ptp(series, axis=0) > 0
     noise = np.sqrt(np.median((residual[:, live] ** 2).sum(axis=0)) / (t - m) * np.diag(gram) / t)
     a, b = graph.edges[live[graph.edges].all(axis=1)].T
     if len(a):
-        noise = np.maximum(noise, _MAD_TO_SD * np.median(np.abs(drive[a] - drive[b]), axis=0) / np.sqrt(2))
+        noise = np.maximum(noise, _MAD_TO_SD * np.median(np.abs(covariance[a] - covariance[b]), axis=0) / np.sqrt(2))
     edges = graph.edges if spatial else graph.edges[:0]
     per_edge = _COHESION * graph.n / max(2 * len(edges), graph.n)
-    maps = fused_lasso(gram, drive, edges, _SPARSITY[spatial] * noise, per_edge * noise)
-    return np.where(maps > _DUST * maps.max(), maps, 0)
+    maps = fused_lasso(gram, covariance, edges, _SPARSITY[spatial] * noise, per_edge * noise)
+    return np.where(maps > _NEGLIGIBLE * maps.max(), maps, 0)
 
 
 def fused_lasso(
     gram: np.ndarray,
-    drive: np.ndarray,
+    covariance: np.ndarray,
     edges: np.ndarray,
     sparsity: np.ndarray,
     cohesion: np.ndarray,
@@ -78,18 +78,18 @@ def fused_lasso(
 
         sum_v (a_v^T G a_v / 2 - c_v . a_v + sparsity . a_v) + sum_(u, v) cohesion . |a_u - a_v|
 
-    for G = `gram` and rows c_v of `drive`, by the primal-dual method of Condat (2013) and Vu (2013).
+    for G = `gram` and rows c_v of `covariance`, by the primal-dual method of Condat (2013) and Vu (2013).
     """
-    n, e = len(drive), len(edges)
+    n, e = len(covariance), len(edges)
     difference = sparse.csr_array((np.tile([1.0, -1.0], e), edges.ravel(), np.arange(0, 2 * e + 1, 2)), shape=(e, n))
     gather = difference.T.tocsr()
     curvature = np.linalg.eigvalsh(gram)[-1]
     # Converges if 1 / step > curvature / 2 + dual_step |difference|^2, and that norm is under twice the top degree.
     dual_step = curvature / (2 * np.bincount(edges.ravel(), minlength=1).max().clip(1))
     step = 1 / ((1.55 if e else 1.0) * curvature)
-    maps, dual, pull = np.zeros_like(drive), np.zeros((e, len(gram))), drive - sparsity
+    maps, dual, linear_term = np.zeros_like(covariance), np.zeros((e, len(gram))), covariance - sparsity
     for _ in range(_MAX_STEPS):
-        new = np.maximum(maps - step * (maps @ gram - pull + gather @ dual), 0)
+        new = np.maximum(maps - step * (maps @ gram - linear_term + gather @ dual), 0)
         dual = np.clip(dual + dual_step * (difference @ (2 * new - maps)), -cohesion, cohesion)
         change, maps = np.abs(new - maps).max(), new
         if change <= tol * maps.max():

@@ -1,4 +1,4 @@
-"""The transforms of ANTs and ITK, FSL, FreeSurfer and MRtrix3, each as a pull in RAS millimetres.
+"""The transforms of ANTs and ITK, FSL, FreeSurfer and MRtrix3, each as a map from fixed to moving RAS millimetres.
 
 nitransforms converts the matrices. It is not used for FNIRT fields, which it takes for world displacements with x
 negated: that holds only where both images share one radiological grid. Nor for ITK's containers, since it reads any
@@ -47,7 +47,7 @@ class Transform:
     """One step of an image's way to the reference, with the grids at its two ends where they are known."""
 
     name: str
-    pull: Linear | DisplacementField
+    point_map: Linear | DisplacementField
     source: Grid | None = None  # of the moving image
     target: Grid | None = None  # of the fixed image
     inverted: bool = False  # it is the inverse of what its file holds
@@ -125,7 +125,7 @@ def _read(path: Path, ends: _Ends, inverse: bool) -> list[Transform]:
         steps = _itk_text(path, text)
     elif re.search(r"(?m)^\s*nxforms", text):
         steps = [_lta(path, text)]
-    elif re.search(r"(?m)^#.*(command_history|mrtrix)", text):  # already a pull in RAS, of three rows or four
+    elif re.search(r"(?m)^#.*(command_history|mrtrix)", text):  # already fixed to moving in RAS, of three rows or four
         steps = [Transform(str(path), Linear(_checked(path, np.vstack([_numbers(text)[:3], [0, 0, 0, 1]]))))]
     else:
         return [_flirt(path, _checked(path, _numbers(text)), ends, inverse)]
@@ -133,9 +133,9 @@ def _read(path: Path, ends: _Ends, inverse: bool) -> list[Transform]:
 
 
 def _inverted(step: Transform) -> Transform:
-    if not isinstance(step.pull, Linear):
+    if not isinstance(step.point_map, Linear):
         raise InputError(f"{step.name}: a displacement field is not inverted here. Give the inverse warp's own file.")
-    return Transform(step.name, Linear(np.linalg.inv(step.pull.matrix)), step.target, step.source, inverted=True)
+    return Transform(step.name, Linear(np.linalg.inv(step.point_map.matrix)), step.target, step.source, inverted=True)
 
 
 def _numbers(text: str) -> np.ndarray:
@@ -205,8 +205,8 @@ def _itk(path: Path, kind: str, parameters: np.ndarray, fixed: np.ndarray) -> Tr
                 f"{path}: ITK's {kind} is not read. Make a displacement field of it: "
                 f"antsApplyTransforms -d 3 -r REFERENCE -t {quote(str(path))} -o '[field.nii.gz,1]'"
             )
-    pull = ITKLinearTransform(from_matvec(matrix.astype(float), shift.reshape(3)), fixed[:3].reshape(3)).to_ras()
-    return Transform(str(path), Linear(_checked(path, pull)))
+    point_map = ITKLinearTransform(from_matvec(matrix.astype(float), shift.reshape(3)), fixed[:3].reshape(3)).to_ras()
+    return Transform(str(path), Linear(_checked(path, point_map)))
 
 
 def _lta(path: Path, text: str) -> Transform:
@@ -223,7 +223,7 @@ def _lta(path: Path, text: str) -> Transform:
     return Transform(str(path), Linear(_checked(path, lta.to_ras())), source, target)
 
 
-def _fsl_pull(matrix: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
+def _fsl_to_ras(matrix: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
     return FSLLinearTransform(matrix).to_ras(moving=source, reference=target)
 
 
@@ -234,21 +234,21 @@ def _flirt(path: Path, matrix: np.ndarray, ends: _Ends, inverse: bool) -> Transf
             "record. Warp to that image first, and warp that result in a second step."
         )
     source, assumed = ends.take_source(path)
-    pull = Linear(_fsl_pull(np.linalg.inv(matrix) if inverse else matrix, source, ends.target))
-    return replace(_fsl(path, pull, source, ends.target, assumed), inverted=inverse)
+    point_map = Linear(_fsl_to_ras(np.linalg.inv(matrix) if inverse else matrix, source, ends.target))
+    return replace(_fsl(path, point_map, source, ends.target, assumed), inverted=inverse)
 
 
-def _fsl(path: Path, pull: Linear | DisplacementField, source: Grid, target: Grid, assumed: bool) -> Transform:
+def _fsl(path: Path, point_map: Linear | DisplacementField, source: Grid, target: Grid, assumed: bool) -> Transform:
     """An assumed moving image is refused if it would lie askew or off centre: the seed was cropped or reoriented."""
     if assumed:
         centre = target.world((np.array([target.shape]) - 1) / 2)
-        offset = np.linalg.norm(pull(centre) - source.world((np.array(source.shape) - 1) / 2))
-        if offset > _MOST_OFF_CENTRE_MM or rotation_degrees(jacobians(pull, centre).sum(axis=0)) > _MOST_DEGREES:
+        offset = np.linalg.norm(point_map(centre) - source.world((np.array(source.shape) - 1) / 2))
+        if offset > _MOST_OFF_CENTRE_MM or rotation_degrees(jacobians(point_map, centre).sum(axis=0)) > _MOST_DEGREES:
             raise InputError(
                 f"{path}: as an FSL transform, it does not seem to start from the result's grid ({source}). "
                 "Give the image that was FLIRT's or FNIRT's input with --moving."
             )
-    return Transform(str(path), pull, source, target, source_assumed=assumed)
+    return Transform(str(path), point_map, source, target, source_assumed=assumed)
 
 
 def _open_field(path: Path) -> tuple[Grid, Any]:
@@ -277,10 +277,12 @@ def _field(path: Path, ends: _Ends) -> Transform:
     # FNIRT works in each image's FSL coordinates, which on this grid are simply the voxel indices.
     fsl_space = Grid((1, 1, 1), np.diag([-1.0, 1, 1, 1]))
     source, assumed = ends.take_source(path)
-    to_world = _fsl_pull(np.eye(4), source, fsl_space) @ fsl_space.affine
-    relative = DisplacementField(grid, values, to_world[:3, :3], _fsl_pull(np.eye(4), source, grid))
+    to_world = _fsl_to_ras(np.eye(4), source, fsl_space) @ fsl_space.affine
+    relative = DisplacementField(grid, values, to_world[:3, :3], _fsl_to_ras(np.eye(4), source, grid))
     absolute = DisplacementField(grid, values, to_world[:3, :3], from_matvec(np.zeros((3, 3)), to_world[:3, 3]))
     # No header tells the two apart, but the wrong one changes the head's volume many times over.
     middle = apply_affine(grid.affine, (np.argwhere(np.ones((5, 5, 5))) + 3) / 10 * (np.array(grid.shape) - 1))
-    volumes = np.array([abs(np.linalg.det(jacobians(pull, middle).mean(axis=0))) for pull in (relative, absolute)])
+    volumes = np.array(
+        [abs(np.linalg.det(jacobians(point_map, middle).mean(axis=0))) for point_map in (relative, absolute)]
+    )
     return _fsl(path, (relative, absolute)[np.abs(np.log(volumes + 1e-9)).argmin()], source, grid, assumed)

@@ -1,7 +1,7 @@
 """Carrying a seed and its maps onto another grid.
 
-An image is resampled by looking up each new voxel in the old image. So a `Pull` takes world positions in the new space
-to those in the old one, against the direction in which the image travels.
+An image is resampled by looking up each new voxel in the old image. So a `PointMap` takes world positions in the new
+(fixed) space to those in the old (moving) one, against the direction in which the image travels.
 """
 
 import math
@@ -17,7 +17,7 @@ from scipy.spatial import KDTree
 
 from neuroparc.data.geometry import CORNERS, Grid, Seed
 
-Pull: TypeAlias = Callable[[np.ndarray], np.ndarray]  # (n, 3) RAS millimetres to the same; NaN where undefined
+PointMap: TypeAlias = Callable[[np.ndarray], np.ndarray]  # (n, 3) RAS millimetres to the same; NaN where undefined
 
 _BLOCK_MM = 4  # the seed is first looked for among blocks of voxels of this size
 _MOST_BLOCKS = 96  # along one axis
@@ -54,14 +54,14 @@ class DisplacementField:
         return apply_affine(self.base, xyz) + stored @ self.vectors.T
 
 
-def chain(pulls: Sequence[Pull]) -> Pull:
+def chain(point_maps: Sequence[PointMap]) -> PointMap:
     """One after the other, from the new space back to the old."""
-    return lambda xyz: reduce(lambda moved, pull: pull(moved), pulls, xyz)
+    return lambda xyz: reduce(lambda moved, point_map: point_map(moved), point_maps, xyz)
 
 
-def jacobians(pull: Pull, xyz: np.ndarray) -> np.ndarray:
+def jacobians(point_map: PointMap, xyz: np.ndarray) -> np.ndarray:
     """(m, 3, 3) derivatives by central differences over 1 mm, at those of the positions where they are defined."""
-    found = np.stack([pull(xyz + step) - pull(xyz - step) for step in np.eye(3) / 2], axis=2)
+    found = np.stack([point_map(xyz + step) - point_map(xyz - step) for step in np.eye(3) / 2], axis=2)
     return found[np.isfinite(found).all(axis=(1, 2))]
 
 
@@ -88,7 +88,7 @@ class Landing:
             yield ijk[(ijk < self.grid.shape).all(axis=1)]
 
 
-def find_landing(seed: Seed, grid: Grid, pull: Pull) -> Landing:
+def find_landing(seed: Seed, grid: Grid, point_map: PointMap) -> Landing:
     """Search the whole grid coarsely, so that the work that follows grows with the seed and not with the grid."""
     shape = np.array(grid.shape)
     block = np.maximum(np.round(_BLOCK_MM / grid.spacing), np.ceil(shape / _MOST_BLOCKS)).astype(int)
@@ -96,9 +96,9 @@ def find_landing(seed: Seed, grid: Grid, pull: Pull) -> Landing:
     centres = grid.world((firsts + np.minimum(firsts + block, shape) - 1) / 2)
     voxel_diagonal = np.linalg.norm(seed.grid.spacing)
     reach = _MOST_STRETCH * np.linalg.norm(block * grid.spacing) / 2 + voxel_diagonal
-    pulled = pull(centres)
-    (rows,) = np.nonzero(np.isfinite(pulled).all(axis=1))
-    gaps = KDTree(seed.xyz).query(pulled[rows], distance_upper_bound=reach)[0]
+    in_old_space = point_map(centres)
+    (rows,) = np.nonzero(np.isfinite(in_old_space).all(axis=1))
+    gaps = KDTree(seed.xyz).query(in_old_space[rows], distance_upper_bound=reach)[0]
     rows, gaps = rows[gaps < reach], gaps[gaps < reach]
     return Landing(grid, block, firsts[rows], centres[rows[gaps <= max(voxel_diagonal / 2, gaps.min(initial=reach))]])
 
@@ -112,7 +112,7 @@ class Resampling:
     nearest: np.ndarray  # (n_new,) the old row of most weight: for samples of labels
 
 
-def trilinear_weights(seed: Seed, landing: Landing, pull: Pull) -> tuple[np.ndarray, sparse.csr_array]:
+def trilinear_weights(seed: Seed, landing: Landing, point_map: PointMap) -> tuple[np.ndarray, sparse.csr_array]:
     """The (m, 3) new voxels that draw on the seed, and their (m, n) weights. A row's sum is its share of seed.
 
     A new voxel that is larger than the old ones averages several positions, so that it skips none of them.
@@ -121,12 +121,12 @@ def trilinear_weights(seed: Seed, landing: Landing, pull: Pull) -> tuple[np.ndar
     row_of = np.full(seed.index.max(axis=0) - corner + 2, -1, np.int32)
     row_of[tuple((seed.index - corner).T)] = np.arange(len(seed))
     to_old = np.linalg.inv(seed.grid.affine)
-    steps = to_old[:3, :3] @ jacobians(pull, landing.xyz).mean(axis=0) @ grid.affine[:3, :3]
+    steps = to_old[:3, :3] @ jacobians(point_map, landing.xyz).mean(axis=0) @ grid.affine[:3, :3]
     splits = np.ceil(np.linalg.norm(steps, axis=0) - 0.05).clip(1).astype(int)
     offsets = (np.argwhere(np.ones(splits, bool)) + 0.5) / splits - 0.5
     voxels, blocks = [], []
     for ijk in landing.voxels():
-        positions = (apply_affine(to_old, pull(grid.world(ijk + offset))) - corner for offset in offsets)
+        positions = (apply_affine(to_old, point_map(grid.world(ijk + offset))) - corner for offset in offsets)
         weights = reduce(np.add, (_weights_at(position, row_of, len(seed)) for position in positions)) / len(offsets)
         (used,) = np.nonzero(weights.sum(axis=1) > _TIE)
         voxels.append(ijk[used])

@@ -59,7 +59,7 @@ class Downdated:
     def diagonal(self) -> np.ndarray:
         return np.maximum(self.spread - np.square(self.basis).sum(axis=1), 0)
 
-    def colour(self, z: np.ndarray) -> np.ndarray:
+    def unwhiten(self, z: np.ndarray) -> np.ndarray:
         """L z, for z of shape (d, m)."""
         return np.sqrt(self.spread)[:, None] * (z - self._directions @ (self._directions.T @ z))
 

@@ -42,7 +42,7 @@ def require_forwards(steps: Sequence[Transform], start: Grid, reference: Grid) -
     first, last = steps[0], steps[-1]
     if _same_view(first.target, start) or (_same_view(last.source, reference) and not _same_view(last.source, start)):
         raise InputError(f"{names(steps)}: the grids that it records show that it runs backwards. {DIRECTION_FIX}")
-    is_field = isinstance(first.pull, DisplacementField)
+    is_field = isinstance(first.point_map, DisplacementField)
     if is_field and first.target and (_same_view(start, reference) or not _may_share_space(first.target, reference)):
         raise InputError(
             f"{first.name}: this field leads to another image ({first.target}) than the reference ({reference}), so "
@@ -127,14 +127,14 @@ def require_in_head(steps: Sequence[Transform], before: Sequence[Seed], after: S
     if len(head) * math.prod(stride * grid.spacing) < _SMALLEST_HEAD_MM3:
         return
     middle = head[head[:, 2] > np.quantile(head[:, 2], 0.99) - _CRANIUM_MM].mean(axis=0)
-    is_linear = all(isinstance(step.pull, Linear) for step in steps)
+    is_linear = all(isinstance(step.point_map, Linear) for step in steps)
     for old, new in zip(before, after, strict=True):
         if np.median(values.reshape(shape)[tuple((new.index // stride).T)]) <= np.quantile(air, 0.9):
             raise InputError(
                 f"{names(steps)}: the seed lands outside the head in {image.name}, where that image is empty. "
                 + (DIRECTION_FIX if steps else UNALIGNED_FIX)
             )
-        backwards = chain([step.pull for step in steps])(old.xyz)
+        backwards = chain([step.point_map for step in steps])(old.xyz)
         found, if_inverted = (np.linalg.norm(xyz.mean(axis=0) - middle) for xyz in (new.xyz, backwards))
         if is_linear and found > _OFF_CENTRE_MM and if_inverted < _CENTRAL_MM:
             raise InputError(

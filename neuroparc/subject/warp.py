@@ -151,17 +151,17 @@ def _read_chain(
 
 def _resampling(result: Result, grid: Grid, steps: Sequence[Transform]) -> tuple[Resampling, float]:
     """The seed on the new grid, and the factor by which the chain changes its volume."""
-    seed, pull = result.seed, chain([step.pull for step in steps])
+    seed, point_map = result.seed, chain([step.point_map for step in steps])
     n_voxels = seed.sizes.sum() / abs(np.linalg.det(grid.affine))
     require_within("On the reference's grid", round(n_voxels), "seed voxels")
     if grid.spacing.max() > _LARGEST_VOXEL_MM or n_voxels < _FEWEST_VOXELS:
         raise InputError(f"The reference has {grid}, which is too coarse for the seed. Give one with smaller voxels.")
-    landing = find_landing(seed, grid, pull)
+    landing = find_landing(seed, grid, point_map)
     lost = 1.0
-    if len(derivatives := jacobians(pull, landing.xyz)):
+    if len(derivatives := jacobians(point_map, landing.xyz)):
         registration.require_anatomical(steps, derivatives)
         growth = 1 / float(np.linalg.det(derivatives).mean())
-        ijk, weights = trilinear_weights(seed, landing, pull)
+        ijk, weights = trilinear_weights(seed, landing, point_map)
         if (lost := np.mean(weights.sum(axis=0) == 0)) <= _MOST_LOST:
             return resampling(grid, ijk, weights), growth
     fix = registration.DIRECTION_FIX if steps else registration.UNALIGNED_FIX

@@ -35,8 +35,8 @@ RADIOLOGICAL = grid((18, 13, 15), np.array([[-2, 0, 0], [0, 0, 3], [0, -3.5, 0]]
 PAIRS = pytest.mark.parametrize(("moving", "reference"), [(NEUROLOGICAL, RADIOLOGICAL), (RADIOLOGICAL, NEUROLOGICAL)])
 
 
-def pulled(*files, start=NEUROLOGICAL, reference=RADIOLOGICAL, moving=()):
-    return chain([step.pull for step in read_transforms(files, start, reference, moving)])(POINTS)
+def in_old_space(*files, start=NEUROLOGICAL, reference=RADIOLOGICAL, moving=()):
+    return chain([step.point_map for step in read_transforms(files, start, reference, moving)])(POINTS)
 
 
 def numbers(values):
@@ -110,8 +110,8 @@ VERSOR = np.sin(0.2) * np.array([0.6, 0, 0.8])
 )
 def test_itk_matrices(tmp_path, write, ending, part, matrix):
     path = write(tmp_path / f"t.{ending}", part)
-    assert_allclose(pulled(path), by_itk(matrix), atol=1e-5)
-    assert_allclose(pulled(path, f"[{path},1]"), POINTS, atol=1e-5)
+    assert_allclose(in_old_space(path), by_itk(matrix), atol=1e-5)
+    assert_allclose(in_old_space(path, f"[{path},1]"), POINTS, atol=1e-5)
 
 
 @pytest.mark.parametrize("write", [itk_text, itk_hdf5])
@@ -124,8 +124,8 @@ def test_an_ants_composite_equals_its_warp_and_then_its_affine(tmp_path, write):
     composite = write(tmp_path / "composite", ("CompositeTransform",), AFFINE, warp)
     apart = save(tmp_path / "w.nii.gz", shifts[..., None, :], field, 1007), itk_matlab(tmp_path / "a.mat", AFFINE)
     expected = by_itk(MATRIX, apply_affine(PULL, POINTS))
-    assert_allclose(pulled(composite), expected, atol=1e-4)
-    assert_allclose(pulled(*apart), expected, atol=1e-4)
+    assert_allclose(in_old_space(composite), expected, atol=1e-4)
+    assert_allclose(in_old_space(*apart), expected, atol=1e-4)
     assert field_grid(apart[0]).matches(field) and field_grid(apart[1]) is None
     assert write is itk_text or field_grid(composite).matches(field)
 
@@ -141,24 +141,24 @@ def test_flirt_matrices_and_fnirt_fields(tmp_path, moving, reference):
     cropped = Grid((5, 5, 5), moving.affine)
     for file in (tmp_path / "flirt.mat", f"[{tmp_path / 'inverse.mat'},1]", *fields):
         for given in ({"start": moving}, {"start": cropped, "moving": [moving]}):
-            assert_allclose(pulled(file, reference=reference, **given), apply_affine(PULL, POINTS), atol=1e-4)
+            assert_allclose(in_old_space(file, reference=reference, **given), apply_affine(PULL, POINTS), atol=1e-4)
 
 
 def test_a_fnirt_field_after_a_flirt_matrix_needs_both_moving_images(tmp_path):
     t1, premat = grid((30, 28, 26), np.diag([-1.5, 2, 2]), [0, 5, 0]), from_matvec(Z, [1, 2, -3])
     np.savetxt(tmp_path / "premat", to_fsl(t1) @ inv(premat) @ inv(to_fsl(NEUROLOGICAL)))
     field = save(tmp_path / "w.nii", apply_affine(to_fsl(t1) @ PULL, voxel_centres(RADIOLOGICAL)), RADIOLOGICAL)
-    found = pulled(field, tmp_path / "premat", moving=[t1, NEUROLOGICAL])
+    found = in_old_space(field, tmp_path / "premat", moving=[t1, NEUROLOGICAL])
     assert_allclose(found, apply_affine(premat @ PULL, POINTS), atol=1e-4)
     with pytest.raises(InputError, match="once for each"):
-        pulled(field, tmp_path / "premat", moving=[NEUROLOGICAL])
+        in_old_space(field, tmp_path / "premat", moving=[NEUROLOGICAL])
 
 
 def test_fsl_needs_the_moving_image_of_a_cropped_seed(tmp_path):
     head = grid((110, 110, 70), 2 * np.eye(3), [0, 0, 0])
     np.savetxt(tmp_path / "flirt.mat", np.eye(4))
     with pytest.raises(InputError, match="with --moving"):
-        pulled(tmp_path / "flirt.mat", start=grid((18, 24, 17), 2 * np.eye(3), [0, 0, 0]), reference=head)
+        in_old_space(tmp_path / "flirt.mat", start=grid((18, 24, 17), 2 * np.eye(3), [0, 0, 0]), reference=head)
 
 
 @pytest.mark.skipif(not shutil.which("wb_command"), reason="Workbench is not installed")
@@ -175,7 +175,7 @@ def test_files_that_workbench_wrote(tmp_path, moving, reference):
         subprocess.run(["wb_command", *arguments.split()], cwd=tmp_path, check=True, capture_output=True)
     for name in ("itk.nii", "fnirt.nii", "itk.txt", "flirt.mat"):
         assert_allclose(
-            pulled(tmp_path / name, start=moving, reference=reference), apply_affine(PULL, POINTS), atol=2e-3
+            in_old_space(tmp_path / name, start=moving, reference=reference), apply_affine(PULL, POINTS), atol=2e-3
         )
 
 
@@ -183,7 +183,7 @@ def test_files_that_workbench_wrote(tmp_path, moving, reference):
 def test_a_matrix_that_mrtrix_wrote(tmp_path):
     itk_text(tmp_path / "itk.txt", AFFINE)
     subprocess.run(["transformconvert", "-quiet", "itk.txt", "itk_import", "mrtrix.txt"], cwd=tmp_path, check=True)
-    assert_allclose(pulled(tmp_path / "mrtrix.txt"), by_itk(MATRIX), atol=1e-4)
+    assert_allclose(in_old_space(tmp_path / "mrtrix.txt"), by_itk(MATRIX), atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", [0, 1], ids=["voxel to voxel", "RAS to RAS"])
@@ -198,7 +198,7 @@ def test_lta(tmp_path, kind):
         lines += [f"{name}ras   = {numbers(axis)}" for name, axis in zip("xyz", axes.T, strict=True)]
         lines += [f"cras   = {numbers(one.world(np.array(one.shape) / 2))}"]
     (tmp_path / "t.lta").write_text("\n".join([*lines, "subject 01", "fscale 0.15"]))
-    assert_allclose(pulled(tmp_path / "t.lta"), apply_affine(PULL, POINTS), atol=1e-3)
+    assert_allclose(in_old_space(tmp_path / "t.lta"), apply_affine(PULL, POINTS), atol=1e-3)
     (step,) = read_transforms([tmp_path / "t.lta"], NEUROLOGICAL, RADIOLOGICAL)
     assert step.source.matches(NEUROLOGICAL) and step.target.matches(RADIOLOGICAL)
 
@@ -218,4 +218,4 @@ def test_other_files_are_refused_with_the_cause(tmp_path):
         (tmp_path / "absent.mat", "no such file"),
     ]:
         with pytest.raises(InputError, match=message):
-            pulled(file)
+            in_old_space(file)

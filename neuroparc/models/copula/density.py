@@ -1,4 +1,4 @@
-"""The generative classifier: what a fit keeps, and how it scores rows. Fitting is in the `copula_*` modules.
+"""The generative classifier: what a fit keeps, and how it scores rows. Fitting is in the modules beside it.
 
     p(x | k) = p(numbers | k) p(categories | k)
 
@@ -52,13 +52,13 @@ class Forest:
 class Copula:
     marginals: Marginals
     correlation: np.ndarray  # (n_classes, d, d), in the order of `marginals.columns`
-    shares: np.ndarray  # (n_classes, 5) how much of each correlation is each of `copula_dependence.PARTS`
+    shares: np.ndarray  # (n_classes, 5) how much of each correlation is each of `dependence.PARTS`
     forest: Forest
 
 
 def log_likelihoods(copula: Copula, X: np.ndarray) -> np.ndarray:
     """(n, n_classes) log p(x | class), without the class prior: a probability in tied values, else a density."""
-    cells, position = locate(copula.marginals, X)
+    cells, position = find_cells(copula.marginals, X)
     tied = copula.marginals.tied[cells]
     widths = np.diff(copula.marginals.knots)
     result = _forest_log_likelihoods(copula.forest, X)
@@ -72,7 +72,7 @@ def log_likelihoods(copula: Copula, X: np.ndarray) -> np.ndarray:
     return result
 
 
-def locate(marginals: Marginals, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def find_cells(marginals: Marginals, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two (d, n) arrays: the knot below each value, and how far the value is towards the next, from 0 to 1."""
     shape = (len(marginals.columns), len(X))
     cells, position = np.empty(shape, np.intp), np.empty(shape)

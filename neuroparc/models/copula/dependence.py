@@ -12,7 +12,7 @@ from numpy.polynomial.polynomial import polyval
 from scipy.optimize import minimize
 from scipy.special import factorial
 
-from neuroparc.models.copula.density import Marginals, locate, truncated_normal
+from neuroparc.models.copula.density import Marginals, find_cells, truncated_normal
 from neuroparc.models.copula.forest import spanning_forest
 from neuroparc.numerics.without_scipy import softmax
 
@@ -44,7 +44,7 @@ def fit_dependence(
 
 def _scores(marginals: Marginals, k: int, X: np.ndarray) -> np.ndarray:
     """(n, d) E[z | x] under class k, column by column."""
-    cells, position = locate(marginals, X)
+    cells, position = find_cells(marginals, X)
     low, high, tied = marginals.latent[k][cells], marginals.latent[k][cells + 1], marginals.tied[cells]
     z = low + position * (high - low)
     z[tied] = truncated_normal(low[tied], high[tied])[1]

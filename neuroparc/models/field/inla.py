@@ -33,7 +33,7 @@ class Banded:
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         return linalg.cho_solve_banded((self.lower, True), gradient.ravel(), check_finite=False).reshape(gradient.shape)
 
-    def colour(self, z: np.ndarray) -> np.ndarray:
+    def unwhiten(self, z: np.ndarray) -> np.ndarray:
         """Turn columns of white noise into draws with this precision."""
         return linalg.lapack.dtbtrs(self.lower, z, uplo="L", trans="T")[0]
 
@@ -60,10 +60,10 @@ class LatentField:
         return Banded.of(self._band)
 
     def density(self, x: np.ndarray) -> tuple[float, np.ndarray]:
-        log_p, pull = log_softmax(self.scores(x)), self.precision @ x
+        log_p, penalty = log_softmax(self.scores(x)), self.precision @ x
         truth = self.classes[:, None] == np.arange(log_p.shape[1])
-        gradient = self._projection.T @ ((truth - np.exp(log_p)) @ self._contrasts) - pull
-        return log_p[truth].sum() - np.vdot(x, pull) / 2, gradient
+        gradient = self._projection.T @ ((truth - np.exp(log_p)) @ self._contrasts) - penalty
+        return log_p[truth].sum() - np.vdot(x, penalty) / 2, gradient
 
     def curvature(self, x: np.ndarray) -> Banded:
         p, fields, (depth, n_knots) = softmax(self.scores(x)), x.shape[1], self._band.shape

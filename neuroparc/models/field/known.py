@@ -38,10 +38,10 @@ def sample_given(
         precision, weights = matern(knots, reach)
         model = LatentField(precision, knots.nodes[seen], scale * weights[seen], sharpening(scale) * expected, labels)
         mode, white = model.fit(), rng.standard_normal(shape)
-        deviations = mode.curvature.colour(white.reshape(-1, n_samples)).reshape(shape)
+        deviations = mode.curvature.unwhiten(white.reshape(-1, n_samples)).reshape(shape)
         mean = mode.x + model.mean_shift(mode, deviations / np.sqrt(n_samples))
         # Prior draws from the same noise make the ratio of variances nearly exact far from the known voxels.
-        before = model.prior.colour(white.reshape(shape[0], -1))
+        before = model.prior.unwhiten(white.reshape(shape[0], -1))
         to_voxels = projection(knots.nodes, weights, shape[0])
         left = knots.variance(deviations.reshape(shape[0], -1)) / knots.variance(before)
         offset = sharpening(scale) * log_p

@@ -11,12 +11,12 @@ _PRUNED = 0.02  # of the mean degrees of freedom of the features still in use
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class FeatureEvidence:
     """Each feature's present prior N(shift, variance), and the slope and curvature of the log evidence in shift."""
 
     variance: np.ndarray  # (d,)
     shift: np.ndarray  # (d, K - 1)
-    pull: np.ndarray  # (d, K - 1)
+    slope: np.ndarray  # (d, K - 1)
     precision: np.ndarray  # (d, K - 1)
 
     @cached_property
@@ -24,11 +24,11 @@ class Evidence:
         """s and q: with all other weights integrated out, the likelihood of one is exp(q w - s w^2 / 2)."""
         variance = self.variance[:, None]
         s = self.precision / np.maximum(1 - variance * self.precision, 1e-9)
-        return s, self.pull + s * (self.shift + variance * self.pull)
+        return s, self.slope + s * (self.shift + variance * self.slope)
 
     def growth(self, pooled: bool = False, extra: float = 0.0) -> np.ndarray:
         """MacKay's (1992) factor on a variance, |w|^2 / (variance * degrees of freedom); 1 at the evidence's peak."""
-        fit, cost = np.square(self.pull).sum(axis=1), self.precision.sum(axis=1) + extra
+        fit, cost = np.square(self.slope).sum(axis=1), self.precision.sum(axis=1) + extra
         if pooled:
             fit, cost = fit @ self.variance, cost @ self.variance
         return np.clip(fit / np.maximum(cost, _TINY), 1 / _MAX_FACTOR, _MAX_FACTOR)
@@ -46,7 +46,7 @@ class Ridge:
         """Whether the rule's own hyperparameters have stopped moving."""
         return True
 
-    def update(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    def update(self, evidence: FeatureEvidence) -> tuple[np.ndarray, np.ndarray]:
         """The next variance and shift."""
         return evidence.variance * evidence.growth(pooled=True), evidence.shift
 
@@ -65,12 +65,11 @@ class ARD(Ridge):
     the useless features would stay, since by chance each raises the evidence a little.
     """
 
-    def update(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    def update(self, evidence: FeatureEvidence) -> tuple[np.ndarray, np.ndarray]:
         variance, (s, q) = evidence.variance, evidence.cavity
         freedom = variance * evidence.precision.mean(axis=1)
-        cost = (
-            2 * max(float(freedom.sum()) - 1, 0) / float(variance.sum() or 1)
-        )  # twice that rate; 0 for a lone feature
+        # Twice the exponential prior's rate, which is 0 for a lone feature.
+        cost = 2 * max(float(freedom.sum()) - 1, 0) / float(variance.sum() or 1)
         small = freedom <= _PRUNED * max(float(freedom.sum()), 1) / max(int(np.count_nonzero(variance)), 1)
         useless = np.square(q).sum(axis=1) <= s.sum(axis=1) + cost
         return np.where(small & useless, 0, variance * evidence.growth(extra=cost)), evidence.shift

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from neuroparc.models.linear.ard import Evidence, Ridge
+from neuroparc.models.linear.ard import FeatureEvidence, Ridge
 from neuroparc.models.linear.design import Design, column_squares
 from neuroparc.models.linear.gaussian import Gaussian, Prior
 from neuroparc.models.linear.likelihood import Likelihood, Quadratic
@@ -33,7 +33,7 @@ class _Curvature:
         prior, shape, size = self.gaussian.prior, gradient.shape, (gradient.size, gradient.size)
 
         def curve(z: np.ndarray) -> np.ndarray:
-            return z + prior.project(self.likelihood.curve(self.p, prior.colour(z.reshape(shape)))).ravel()
+            return z + prior.project(self.likelihood.curve(self.p, prior.unwhiten(z.reshape(shape)))).ravel()
 
         hessian = LinearOperator(size, curve, dtype=float)
         guess = LinearOperator(size, lambda g: self.gaussian.solve(g.reshape(shape)).ravel(), dtype=float)
@@ -111,20 +111,20 @@ class Engine:
             for entry in known:
                 if entry[0] is z:
                     return entry[1:]
-            value, gradient, p = likelihood.evaluate(prior.mean + prior.colour(z))
+            value, gradient, p = likelihood.evaluate(prior.mean + prior.unwhiten(z))
             known[:] = [*known[-1:], (z, value - float(np.vdot(z, z)) / 2, prior.project(gradient) - z, p)]
             return known[-1][1:]
 
-        leap = prior.project(gaussian.pull @ self.local.axes.T)  # the Gaussian's mean, which may overshoot
+        gaussian_mean = prior.project(gaussian.slope @ self.local.axes.T)  # in z; it may overshoot
         mode = find_mode(
             lambda z: evaluate(z)[:2],
             lambda z: _Curvature(likelihood, evaluate(z)[2], gaussian),
-            max(leap, self._z, key=lambda z: evaluate(z)[0]),
+            max(gaussian_mean, self._z, key=lambda z: evaluate(z)[0]),
             tolerance=_MODE_TOLERANCE,
             max_steps=steps,
         )
         self._z = mode.x
-        self._expand(prior.mean + prior.colour(mode.x))
+        self._expand(prior.mean + prior.unwhiten(mode.x))
         return mode.converged
 
     def gaussian(self) -> Gaussian:
@@ -145,12 +145,12 @@ class Engine:
 
     def _updated(self, rule: Ridge, gaussian: Gaussian) -> Prior:
         prior, axes = self.prior, self.local.axes
-        parts = prior.variance, prior.shift @ axes, gaussian.pull, gaussian.precision
-        variance, shift = rule.update(Evidence(*(part[:-1] for part in parts)))
+        parts = prior.variance, prior.shift @ axes, gaussian.slope, gaussian.precision
+        variance, shift = rule.update(FeatureEvidence(*(part[:-1] for part in parts)))
         ceiling = _MAX_SCORE_VARIANCE / np.where(self.power > 0, self.power, np.inf)
         variance = np.append(np.minimum(variance, ceiling), prior.variance[-1])
         shift = np.vstack([shift @ axes.T, prior.shift[-1]])
         if prior.source is None:
             return replace(prior, variance=variance, shift=shift)
-        variance[-1] *= Evidence(*(part[-1:] for part in parts)).growth()[0]
+        variance[-1] *= FeatureEvidence(*(part[-1:] for part in parts)).growth()[0]
         return Prior(variance, shift, prior.source, gaussian.next_rho(prior.source))

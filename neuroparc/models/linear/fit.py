@@ -11,7 +11,7 @@ from scipy import sparse
 from neuroparc.errors import ConvergenceWarning
 from neuroparc.models.linear.ard import ARD, Ridge
 from neuroparc.models.linear.engine import Engine
-from neuroparc.models.linear.gaussian import Prior, Source
+from neuroparc.models.linear.gaussian import Prior, SourcePosterior
 from neuroparc.models.linear.structured import SpikeSlab, StructuredARD
 from neuroparc.models.linear.weights import Weights
 from neuroparc.numerics.graph import Graph
@@ -49,7 +49,7 @@ def fit_linear(
         if source.mean.shape != (X.shape[1], n_classes):
             raise ValueError(f"the source has weights of shape {source.mean.shape}, not {(X.shape[1], n_classes)}")
         engine.centre_near(source.centre)
-        inherited = Source(source.centred, Downdated(source.spread, source.basis.astype(float)))
+        inherited = SourcePosterior(source.centred, Downdated(source.spread, source.basis.astype(float)))
     unit = 1 / (engine.power.sum() or 1)  # the variance of each weight that gives scores of unit variance
     rule = _rule(prior, graph, X.shape[1], unit)
     intercept = _INTERCEPT_VARIANCE if source is None else 1.0

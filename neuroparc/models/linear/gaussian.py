@@ -18,7 +18,9 @@ _NEGLIGIBLE = 1e-3  # a direction whose variance the data reduce by less than th
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class SourcePosterior:
+    """N(m, L L^T), the weights of the classifier that is being transferred."""
+
     mean: np.ndarray  # (d + 1, K)
     covariance: Downdated
 
@@ -27,7 +29,7 @@ class Source:
 class Prior:
     variance: np.ndarray  # (d + 1,)
     shift: np.ndarray  # (d + 1, K)
-    source: Source | None = None
+    source: SourcePosterior | None = None
     rho: float = 0.0
 
     @cached_property
@@ -38,13 +40,13 @@ class Prior:
     def deviation(self) -> np.ndarray:
         return np.sqrt(self.variance)[:, None]
 
-    def colour(self, z: np.ndarray) -> np.ndarray:
+    def unwhiten(self, z: np.ndarray) -> np.ndarray:
         """W - mean, from z of shape (1 or 2, d + 1, m)."""
         own = self.deviation * z[0]
-        return own if self.source is None else own + self.rho * self.source.covariance.colour(z[1])
+        return own if self.source is None else own + self.rho * self.source.covariance.unwhiten(z[1])
 
     def project(self, g: np.ndarray) -> np.ndarray:
-        """The transpose of `colour`, which turns a gradient in W into one in z."""
+        """The transpose of `unwhiten`, which turns a gradient in W into one in z."""
         own = self.deviation * g
         return own[None] if self.source is None else np.stack([own, self.rho * self.source.covariance.project(g)])
 
@@ -61,13 +63,13 @@ class Gaussian:
         self.local, self.prior, self._seen = local, prior, seen
         typical = local.gains @ local.gains
         load = typical * local.rest * prior.variance
-        self._clarity = 1.0
+        self._signal_share = 1.0
         for _ in range(8 if load.any() else 0):
-            self._clarity = 1 / (1 + np.sum(load / (1 + self._clarity * load)) / local.rows)
-        self._kept = 1 / (1 + self._clarity * load)[:, None]  # the share of the prior variance that `rest` leaves
+            self._signal_share = 1 / (1 + np.sum(load / (1 + self._signal_share * load)) / local.rows)
+        self._kept = 1 / (1 + self._signal_share * load)[:, None]  # the share of the prior variance that `rest` leaves
         scaled = local.root * (prior.deviation * np.sqrt(self._kept)).T
         values, self._vectors = np.linalg.eigh(scaled @ scaled.T + prior.rho**2 * seen)
-        self._gains = self._clarity * local.gains
+        self._gains = self._signal_share * local.gains
         self._filter = self._gains / (1 + np.maximum(values, 0)[:, None] * self._gains)  # (r, K - 1)
         self._values, self._directions = values, self._vectors.T @ local.root
 
@@ -76,15 +78,15 @@ class Gaussian:
         axes = self.local.axes
         turned = gradient @ axes
         turned[0] *= self._kept
-        correction = self.prior.project(self._through(self.prior.colour(turned)))
+        correction = self.prior.project(self._through(self.prior.unwhiten(turned)))
         correction[0] *= self._kept
         return (turned - correction) @ axes.T
 
     @cached_property
-    def pull(self) -> np.ndarray:
-        """(d + 1, K - 1) gradient of the likelihood at the posterior mean, which is prior.mean + P pull."""
+    def slope(self) -> np.ndarray:
+        """(d + 1, K - 1) gradient of the likelihood at the posterior mean, which is prior.mean + P slope."""
         local = self.local
-        curved = self._clarity * local.curve((local.W - self.prior.mean) @ local.axes)
+        curved = self._signal_share * local.curve((local.W - self.prior.mean) @ local.axes)
         return self._relax(local.gradient @ local.axes + curved)
 
     @cached_property
@@ -93,17 +95,17 @@ class Gaussian:
         within = np.square(self._directions).T @ self._filter
         return self._kept * (self.local.rest[:, None] * self._gains + self._kept * within)
 
-    def next_rho(self, source: Source) -> float:
+    def next_rho(self, source: SourcePosterior) -> float:
         """A fixed-point step on the log evidence, with the weak prior rho ~ N(1, 1) cut at 0.
 
-        The slope is m.g + rho (g^T S g - tr(A S)), where g is `pull` and A = (H^-1 + P)^-1.
+        The slope is m.g + rho (g^T S g - tr(A S)), where g is `slope` and A = (H^-1 + P)^-1.
         """
         local, rho, mean = self.local, self.prior.rho, source.mean @ self.local.axes
-        stiffness = np.vdot(mean, self._relax(self._clarity * local.curve(mean)))
+        stiffness = np.vdot(mean, self._relax(self._signal_share * local.curve(mean)))
         trace = np.sum(self._vectors * np.dot(self._seen, self._vectors), axis=0) @ self._filter.sum(axis=1)
-        trace += self._clarity * (self._kept[:, 0] * local.rest) @ source.covariance.diagonal
-        reach = np.square(source.covariance.project(self.pull)).sum()
-        return max(0.0, float((rho * (stiffness + reach) + np.vdot(mean, self.pull) + 1) / (stiffness + trace + 1)))
+        trace += self._signal_share * (self._kept[:, 0] * local.rest) @ source.covariance.diagonal
+        reach = np.square(source.covariance.project(self.slope)).sum()
+        return max(0.0, float((rho * (stiffness + reach) + np.vdot(mean, self.slope) + 1) / (stiffness + trace + 1)))
 
     def covariance(self) -> Downdated:
         """The posterior covariance of W, averaged over contrasts in proportion to their gains."""
@@ -111,7 +113,7 @@ class Gaussian:
         keep = share * self._values > _NEGLIGIBLE
         z = prior.project(self._directions[keep].T * np.sqrt(share[keep]))
         z[0] *= self._kept
-        spread, basis = prior.variance * self._kept[:, 0], prior.colour(z)
+        spread, basis = prior.variance * self._kept[:, 0], prior.unwhiten(z)
         if prior.source is None:
             return Downdated(spread, basis)
         inherited = prior.source.covariance
@@ -124,4 +126,4 @@ class Gaussian:
         """(I + H P)^-1 gradient."""
         z = self.prior.project(gradient)
         z[0] *= self._kept
-        return self._kept * (gradient - self._through(self.prior.colour(z)))
+        return self._kept * (gradient - self._through(self.prior.unwhiten(z)))

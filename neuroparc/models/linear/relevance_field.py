@@ -1,7 +1,7 @@
 """A Gaussian process over the features' graph, θ ~ GP(mean, scale^2 Matérn(range)), by expectation propagation.
 
 Each feature tells about its own θ through a likelihood that is not Gaussian. A Gaussian site stands in for it,
-chosen so that the two give the same mean and variance once all other features have had their say.
+chosen so that the two give the same mean and variance given all the other features.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from neuroparc.numerics.kernels import Modes
 Tilt = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, ...]]
 
 _DAMPING = 0.5
-_CAUTION = 0.25  # of the squared slope, is a site's least precision: one with none would pull without limit
+_LEAST_PRECISION = 0.25  # of a site, over its squared slope: one with none would move θ without limit
 _MEAN_DEVIATION = 5.0
 _FIRST_RANGE = 7.0  # edges
 _LOG_DEVIATION = 0.7  # of the priors on scale and range, around their first values
@@ -36,7 +36,8 @@ class RelevanceField:
         self._modes, self._mean = modes, mean
         self._first = np.log([scale, _FIRST_RANGE * modes.step])
         self._logs, self._turn, self._heading = self._first.copy(), 0, np.ones(2)
-        self._precision, self._pull = np.zeros((2, len(modes.patch)))  # the sites, around the first mean
+        # Each site's precision, and its precision-weighted mean measured from the first mean.
+        self._precision, self._weighted_mean = np.zeros((2, len(modes.patch)))
         self._belief = self._cavities(self._logs)
 
     @property
@@ -51,10 +52,10 @@ class RelevanceField:
         """Refit every site. One that would have too little precision keeps only the right mean."""
         mean, variance = self.cavities
         _, slope, curvature = tilt(mean, variance)
-        precision = np.maximum(curvature / np.maximum(1 - variance * curvature, 0.05), _CAUTION * slope**2)
-        pull = slope + precision * (mean - self._mean + variance * slope)
+        precision = np.maximum(curvature / np.maximum(1 - variance * curvature, 0.05), _LEAST_PRECISION * slope**2)
+        weighted_mean = slope + precision * (mean - self._mean + variance * slope)
         self._precision += _DAMPING * (precision - self._precision)
-        self._pull += _DAMPING * (pull - self._pull)
+        self._weighted_mean += _DAMPING * (weighted_mean - self._weighted_mean)
         self._belief = self._cavities(self._logs)
 
     def adapt(self, tilt: Tilt) -> None:
@@ -63,12 +64,12 @@ class RelevanceField:
         logs = self._logs + _TRIAL * self._heading * (np.arange(2) == which)
         logs[0] = min(logs[0], self._first[0])  # the first scale already makes borders as sharp as they can be
         trial = self._cavities(logs)
-        if self._merit(trial, logs, tilt) > self._merit(self._belief, self._logs, tilt):
+        if self._left_out_score(trial, logs, tilt) > self._left_out_score(self._belief, self._logs, tilt):
             self._logs, self._belief = logs, trial
         else:
             self._heading[which] *= -1
 
-    def _merit(self, belief: _Belief, logs: np.ndarray, tilt: Tilt) -> float:
+    def _left_out_score(self, belief: _Belief, logs: np.ndarray, tilt: Tilt) -> float:
         log_z, slope, _ = tilt(belief.mean, belief.variance)
         recentring = slope.sum() ** 2 / (2 * slope @ slope + 1e-12)  # the gain from the mean that suits it best
         return log_z.sum() + recentring - np.sum((logs - self._first) ** 2) / (2 * _LOG_DEVIATION**2)
@@ -81,8 +82,8 @@ class RelevanceField:
         lower = linalg.cholesky(weighted.T @ weighted + np.eye(root.shape[1]), lower=True, check_finite=False)
         inverse = linalg.lapack.dtrtri(lower, lower=True)[0]
         whitened = linalg.blas.dtrmm(1.0, inverse, root.T, lower=True)
-        z = whitened @ np.bincount(patch, self._pull)
+        z = whitened @ np.bincount(patch, self._weighted_mean)
         mean, variance = (z @ whitened)[patch], np.square(whitened).sum(axis=0)[patch]
         without = 1 / np.maximum(1 - variance * self._precision, 1e-3)
         level = self._mean + _MEAN_DEVIATION * float(inverse[-1, -1] * z[-1])
-        return _Belief(self._mean + (mean - variance * self._pull) * without, variance * without, level)
+        return _Belief(self._mean + (mean - variance * self._weighted_mean) * without, variance * without, level)

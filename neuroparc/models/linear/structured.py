@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from neuroparc.models.linear.ard import Evidence, Ridge
+from neuroparc.models.linear.ard import FeatureEvidence, Ridge
 from neuroparc.models.linear.relevance_field import RelevanceField
 from neuroparc.numerics.kernels import Modes
 
@@ -41,7 +41,7 @@ class Structured(Ridge):
     def settled(self) -> bool:
         return self._updates >= _FEWEST_UPDATES
 
-    def update(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    def update(self, evidence: FeatureEvidence) -> tuple[np.ndarray, np.ndarray]:
         (s, q), v = evidence.cavity, self.size * self.levels[:, None]
         shrink = v / (1 + v * s[:, None])  # (d, g, K - 1): given v, a weight is N(shrink q, shrink)
         log_likelihood = (shrink * q[:, None] ** 2 - np.log1p(v * s[:, None])).sum(axis=2) / 2
@@ -59,7 +59,7 @@ class Structured(Ridge):
         self._same_mean = _site_variance(first, s, 1 - 1e-6)
         variance = _site_variance(first + (second - first**2) * q**2, s, _WIDEST_SITE) * (evidence.variance > 0)
         variance = evidence.variance + _DAMPING * (variance - evidence.variance)
-        now = evidence.shift + evidence.variance[:, None] * evidence.pull
+        now = evidence.shift + evidence.variance[:, None] * evidence.slope
         mean = now + _DAMPING * (first * q - now)
         return variance, mean - variance[:, None] * (q - s * mean)
 
@@ -109,7 +109,7 @@ class SpikeSlab(Structured):
     levels, cuts, noise, lone_chances = np.array([0.0, 1.0]), np.zeros(1), 8 / np.pi, np.array([0.0, 1.0])
     first_field = -17.0, 12.0
 
-    def update(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    def update(self, evidence: FeatureEvidence) -> tuple[np.ndarray, np.ndarray]:
         sites = super().update(evidence)
         self.inclusion = self.posterior[:, 1]
         return sites
