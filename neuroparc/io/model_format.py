@@ -17,7 +17,7 @@ from neuroparc.method.classifier import Blend, Classifier, Evidence
 from neuroparc.method.format1_terms import Nonlinear
 from neuroparc.method.pooling import Pooling
 from neuroparc.models.copula.density import Copula, Forest, Marginals
-from neuroparc.models.field.sampling import Field
+from neuroparc.models.field.sampling import RandomField
 from neuroparc.models.linear.weights import Weights
 from neuroparc.settings import Settings
 
@@ -112,7 +112,7 @@ _CLASSIFIER = record(
     Classifier,
     evidence=_EVIDENCE,
     blend=record(Blend, weights=mapping(NUMBER), shift=array("classes")),
-    field=record(Field, reach=array("points"), scale=array("points"), marginals=mapping(sequence(NUMBER))),
+    field=record(RandomField, reach=array("points"), scale=array("points"), marginals=mapping(sequence(NUMBER))),
 )
 _REFERENCE = record(
     Reference,

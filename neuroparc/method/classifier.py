@@ -14,7 +14,7 @@ from neuroparc.method.features import Features
 from neuroparc.method.format1_terms import Nonlinear, with_roughness
 from neuroparc.method.pooling import Pooling
 from neuroparc.models.copula.density import Copula, log_likelihoods
-from neuroparc.models.field.sampling import Field
+from neuroparc.models.field.sampling import RandomField
 from neuroparc.models.linear.weights import Weights, scores
 from neuroparc.numerics.lattice import spaced_sample
 from neuroparc.numerics.without_scipy import log_softmax
@@ -53,7 +53,7 @@ class Evidence:
 class Classifier:
     evidence: Evidence
     blend: Blend
-    field: Field
+    field: RandomField
 
 
 def terms(

@@ -13,7 +13,7 @@ from neuroparc.models.field.inla import LatentField, projection
 from neuroparc.models.field.knots import place_knots
 from neuroparc.models.field.known import sample_given
 from neuroparc.models.field.learn import Errors, grid_values, integrate, learn_field, matern
-from neuroparc.models.field.sampling import Field, sample_prior
+from neuroparc.models.field.sampling import RandomField, sample_prior
 from neuroparc.numerics.without_scipy import contrasts, log_softmax
 from neuroparc.settings import SETTINGS
 
@@ -23,7 +23,7 @@ LOG_P = log_softmax(np.outer(SEED.xyz[:, 1] - 13, [-0.2, 0, 0.2]) + np.array([0,
 
 
 def field(reach=12.0, scale=4.0):
-    return Field(np.full(3, reach), np.full(3, scale), {})
+    return RandomField(np.full(3, reach), np.full(3, scale), {})
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

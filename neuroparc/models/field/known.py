@@ -7,7 +7,7 @@ from neuroparc.data.results import Posterior
 from neuroparc.models.field.inla import LatentField, projection
 from neuroparc.models.field.knots import place_knots
 from neuroparc.models.field.learn import matern
-from neuroparc.models.field.sampling import Field, draw_labels, sharpening
+from neuroparc.models.field.sampling import RandomField, draw_labels, sharpening
 from neuroparc.numerics.lattice import spaced_sample
 from neuroparc.numerics.linalg import one_blas_thread
 from neuroparc.numerics.without_scipy import contrasts, softmax
@@ -19,7 +19,7 @@ _MOST_OBSERVED = 4000  # more known voxels than this tell the knots nothing new
 
 @one_blas_thread()
 def sample_given(
-    field: Field, seed: Seed, log_p: np.ndarray, rows: np.ndarray, classes: np.ndarray, settings: Settings
+    field: RandomField, seed: Seed, log_p: np.ndarray, rows: np.ndarray, classes: np.ndarray, settings: Settings
 ) -> Posterior:
     """The posterior given that voxels `rows` have these class numbers.
 

@@ -7,7 +7,7 @@ from scipy import interpolate, sparse
 
 from neuroparc.models.field.inla import LatentField
 from neuroparc.models.field.knots import Knots, place_knots
-from neuroparc.models.field.sampling import Field, sharpening
+from neuroparc.models.field.sampling import RandomField, sharpening
 from neuroparc.numerics.kernels import matern_precision
 from neuroparc.settings import FIELD_RANGE, FIELD_SCALE, SETTINGS
 
@@ -28,7 +28,7 @@ class Errors:
     drawn: np.ndarray  # (K,) the chance that a voxel of each class was drawn
 
 
-def learn_field(subjects: list[Errors], radius: float) -> Field:
+def learn_field(subjects: list[Errors], radius: float) -> RandomField:
     """Sum the log evidence of each class against the rest over a grid of range and scale, and integrate."""
     reaches, scales = grid_values(_GRID, radius)
     evidence = np.zeros((len(_GRID), len(_GRID)))
@@ -49,7 +49,7 @@ def matern(knots: Knots, reach: float) -> tuple[sparse.csr_array, np.ndarray]:
     return matern_precision(knots.graph, reach), knots.unit_weights(knots.covariance_root(reach))
 
 
-def integrate(evidence: np.ndarray, radius: float) -> Field:
+def integrate(evidence: np.ndarray, radius: float) -> RandomField:
     """Posterior marginals and integration points, from the log evidence on an even grid of range by scale."""
     grid = np.linspace(_GRID[0], _GRID[-1], len(evidence))
     log_density = interpolate.RectBivariateSpline(grid, grid, evidence)(_FINE, _FINE)
@@ -67,7 +67,7 @@ def integrate(evidence: np.ndarray, radius: float) -> Field:
         name: grid_values(quantiles(axis, np.array([0.05, 0.5, 0.95])), radius)[axis].tolist()
         for axis, name in enumerate(("range_mm", "scale"))
     }
-    return Field(grid_values(reach, radius)[0], grid_values(scale, radius)[1], marginals)
+    return RandomField(grid_values(reach, radius)[0], grid_values(scale, radius)[1], marginals)
 
 
 def grid_values(z: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ _BLOCK = 1 << 20  # sampled scores at a time
 
 
 @dataclass(frozen=True, eq=False)
-class Field:
+class RandomField:
     """Equally probable values of the field's hyperparameters, over which predictions are averaged."""
 
     reach: np.ndarray  # (points,) range in millimetres
@@ -31,7 +31,7 @@ def sharpening(scale: float | np.ndarray) -> float | np.ndarray:
     return np.sqrt(1 + 3 * scale**2 / np.pi**2)
 
 
-def sample_prior(field: Field, seed: Seed, log_p: np.ndarray, settings: Settings) -> Posterior:
+def sample_prior(field: RandomField, seed: Seed, log_p: np.ndarray, settings: Settings) -> Posterior:
     """The posterior when no voxel's label is known. The same input gives the same samples."""
     rng, probabilities = np.random.default_rng(0), softmax(log_p)
     (rows,) = np.nonzero(probabilities.max(axis=1) < settings.certain)
