@@ -18,7 +18,7 @@ from neuroparc.data.results import Quality
 from neuroparc.errors import InputError
 from neuroparc.io.bids import entities
 from neuroparc.io.cohort import Row
-from neuroparc.io.result import TEMPLATE_CODES, Result, load_result, load_result_seed
+from neuroparc.io.result import Result, load_result, load_result_seed
 from neuroparc.method.decision import decide
 from neuroparc.method.structures import describe
 
@@ -73,7 +73,7 @@ def coinciding(results: Sequence[Path], pool: Executor) -> list[Path]:
     numbers, counts = _total(_by_chunks(partial(_count_seeds, grid), results, pool))
     common = numbers[counts[:, 0] > len(results) / 2]
     dice = dict(pair for pairs in _by_chunks(partial(_dice_with, grid, common), results, pool) for pair in pairs)
-    least = _LEAST_DICE_IN_TEMPLATE if grid.code in TEMPLATE_CODES else _LEAST_DICE
+    least = _LEAST_DICE_IN_TEMPLATE if grid.in_template else _LEAST_DICE
     kept = [result for result in results if dice[result] >= least]
     return kept if len(kept) > len(results) / 2 else []
 

@@ -147,8 +147,22 @@ class Seed:
         ijk = self.grid.reindex(self.index, self.grid.canonical)
         return ijk - ijk.min(axis=0)
 
+    def rows_at(self, xyz: np.ndarray) -> np.ndarray:
+        """The row of the voxel that holds each of (m, 3) positions, or -1 outside the seed."""
+        grid = self.grid.canonical  # so that a point on a face goes to the same voxel however the image is stored
+        box, corner = numbered_box(grid.voxel(self.xyz))
+        return box.ravel()[np.ravel_multi_index(tuple((grid.voxel(xyz) - corner).T), box.shape, mode="clip")]
+
     def unmask(self, values: np.ndarray) -> np.ndarray:
         """Put (n, ...) values on the whole grid, as it is stored, with zero outside the seed."""
         volume = np.zeros((*self.grid.shape, *values.shape[1:]), values.dtype, order="F")
         volume[tuple(self.index.T)] = values
         return volume
+
+
+def numbered_box(ijk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A box that holds each of (n, 3) voxels' rows and elsewhere -1, with a border of one voxel; and its corner."""
+    corner = ijk.min(axis=0) - 1
+    box = np.full(ijk.max(axis=0) - corner + 2, -1, np.int32)
+    box[tuple((ijk - corner).T)] = np.arange(len(ijk))
+    return box, corner

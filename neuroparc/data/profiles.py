@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from neuroparc.data.geometry import Grid, Seed
+from neuroparc.data.sides import Side
 
 if TYPE_CHECKING:
     from scipy import sparse
@@ -98,6 +99,6 @@ class Subject:
     """One row of a cohort table, read."""
 
     name: str
-    side: Literal["left", "right"] | None = None
+    side: Side | None = None
     high: Scan | None = None
     low: Scan | None = None

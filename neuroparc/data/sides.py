@@ -6,6 +6,7 @@ from typing import Literal
 from neuroparc.errors import InputError
 
 Side = Literal["left", "right"]
+SIDES: tuple[Side, Side] = ("left", "right")
 SPELLINGS: dict[str, Side] = {"left": "left", "lh": "left", "l": "left", "right": "right", "rh": "right", "r": "right"}
 OTHER_SIDE: dict[str, Side] = {"left": "right", "right": "left"}
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
@@ -20,7 +21,7 @@ _OPPOSITES = {"left": "right", "right": "left", "lh": "rh", "rh": "lh", "l": "r"
 
 
 def require_side(side: str | None) -> None:
-    if side not in (None, "left", "right"):
+    if side not in (None, *SIDES):
         raise InputError(f"The side is {side!r}. Give left or right.")
 
 

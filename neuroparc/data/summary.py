@@ -1,25 +1,35 @@
 """A result as a few lines of text."""
 
 import math
+from collections.abc import Iterable, Iterator, Sequence
 
 from neuroparc.data.results import Quality, Structure
 
 
 def summary_text(structures: tuple[Structure, ...], quality: Quality, on_surface: bool) -> str:
-    """A table of the structures, without the columns that are empty, and then the verdict."""
+    """A table of the structures, and then the verdict."""
     size = "area mm2" if on_surface else "volume mm3"
     header = ("label", "name", size, "90% interval", "centroid, RAS mm", "90% radius mm", "from atlas mm", "")
-    columns = [column for column in zip(header, *map(_cells, structures), strict=True) if any(column[1:])]
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-    lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+    lines = table_lines(header, map(_cells, structures))
     if "scan_share" in quality.measures:
         share = quality.measures["scan_share"]
         lines.append(f"The scan gives {share:.0%} of this map's information; the rest is the atlas.")
-    lines.append("Quality: FLAGGED" if quality.flagged else "Quality: not flagged")
-    lines += [f"  {reason}" for reason in quality.reasons]
-    lines += [f"  Not checked: {reason}" for reason in quality.unchecked]
-    lines += [f"  Caveat: {caveat}" for caveat in quality.caveats]
-    return "\n".join(lines)
+    return "\n".join([*lines, *verdict_lines(quality)])
+
+
+def table_lines(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """Aligned columns, without those that are empty."""
+    columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
+    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+
+
+def verdict_lines(quality: Quality, side: str | None = None) -> Iterator[str]:
+    heading = f"Quality ({side})" if side else "Quality"
+    yield f"{heading}: FLAGGED" if quality.flagged else f"{heading}: not flagged"
+    yield from (f"  {reason}" for reason in quality.reasons)
+    yield from (f"  Not checked: {reason}" for reason in quality.unchecked)
+    yield from (f"  Caveat: {caveat}" for caveat in quality.caveats)
 
 
 def _cells(item: Structure) -> tuple[str, ...]:

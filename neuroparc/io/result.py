@@ -20,6 +20,7 @@ from neuroparc.data.geometry import Grid, Mesh, Seed
 from neuroparc.data.labels import Label, label_table
 from neuroparc.data.profiles import OTHER_STRUCTURE, Sites
 from neuroparc.data.results import Quality, Structure
+from neuroparc.data.sides import SIDES
 from neuroparc.data.summary import summary_text
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
@@ -52,8 +53,6 @@ _ENDINGS = (
     "structures.tsv",
     *colour_tables(()),
 )
-TEMPLATE_CODES = (3, 4, 5)  # in a NIfTI header: Talairach, MNI or another template
-SIDES = ("left", "right")
 _BELOW = (*SIDES, "anat", "ses-*", "ses-*/anat")  # where the commands put one subject's results
 _OWN_KEYS = ("GeneratedBy", "LabelMap", "Quality", "BrainStructure")
 _STRUCTURE_COLUMNS = [column.name for column in fields(Structure)]
@@ -131,7 +130,7 @@ class Result:
         """What stands for a person who has no name: the scan's folder, or its own path where people share seeds."""
         if not (self.source and os.path.exists(self.source)):
             return None
-        shared = isinstance(self.seed.space, Mesh) or self.seed.structure or self.seed.space.code in TEMPLATE_CODES
+        shared = isinstance(self.seed.space, Mesh) or self.seed.structure or self.seed.space.in_template
         scan = Path(os.path.abspath(self.source))
         return digest(os.path.relpath(scan if shared else scan.parent, folder))
 

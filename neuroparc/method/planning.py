@@ -1,14 +1,12 @@
 """Distances from points to structures, with credible intervals, and AC-PC coordinates."""
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
+from scipy.ndimage import binary_dilation
 
-from neuroparc.data.geometry import Seed
+from neuroparc.data.geometry import Seed, numbered_box
 from neuroparc.method.structures import CREDIBLE
-
-_NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +48,7 @@ def border_distances(seed: Seed, maps: np.ndarray, values: list[int], points: np
     It is NaN where a map lacks the label.
     """
     signed, shell = np.empty((len(values), len(maps), len(points))), _shell(seed)
-    for number, (point, row) in enumerate(zip(points, rows_at(seed, points), strict=True)):
+    for number, (point, row) in enumerate(zip(points, seed.rows_at(points), strict=True)):
         to_voxels = _box_distances(seed, seed.index, point)
         to_shell = _box_distances(seed, shell, point).min() if row >= 0 else 0.0
         order = np.argsort(to_voxels)
@@ -72,14 +70,6 @@ def credible_interval(estimate: float, drawn: np.ndarray) -> tuple[float, float]
     return float(np.fmin(low, estimate)), float(np.fmax(high, estimate))
 
 
-def rows_at(seed: Seed, points: np.ndarray) -> np.ndarray:
-    """(p,) the seed's row whose voxel holds each point, or -1."""
-    grid = seed.grid.canonical  # so that a point on a face goes to the same voxel however the image is stored
-    voxels = grid.voxel(seed.xyz)
-    found = [np.flatnonzero((voxels == voxel).all(axis=1)) for voxel in grid.voxel(points)]
-    return np.array([rows[0] if len(rows) else -1 for rows in found], int)
-
-
 def gaps_to_seed(seed: Seed, points: np.ndarray) -> np.ndarray:
     """(p,) distance from each point to the nearest centre of a seed voxel or vertex."""
     return np.array([np.linalg.norm(seed.xyz - point, axis=1).min() for point in points])
@@ -94,10 +84,5 @@ def _box_distances(seed: Seed, ijk: np.ndarray, point: np.ndarray) -> np.ndarray
 
 def _shell(seed: Seed) -> np.ndarray:
     """Indices of the voxels that touch the seed from outside, on the grid or beyond it."""
-    corner = seed.index.min(axis=0) - 1
-    ijk = seed.index - corner
-    touching = np.zeros(ijk.max(axis=0) + 2, bool)
-    for step in _NEIGHBOURS:
-        touching[tuple((ijk + step).T)] = True
-    touching[tuple(ijk.T)] = False
-    return np.argwhere(touching) + corner
+    rows, corner = numbered_box(seed.index)
+    return np.argwhere(binary_dilation(rows >= 0, np.ones((3, 3, 3))) & (rows < 0)) + corner

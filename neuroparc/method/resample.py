@@ -15,7 +15,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
-from neuroparc.data.geometry import CORNERS, Grid, Seed
+from neuroparc.data.geometry import CORNERS, Grid, Seed, numbered_box
 
 PointMap: TypeAlias = Callable[[np.ndarray], np.ndarray]  # (n, 3) RAS millimetres to the same; NaN where undefined
 
@@ -117,9 +117,7 @@ def trilinear_weights(seed: Seed, landing: Landing, point_map: PointMap) -> tupl
 
     A new voxel that is larger than the old ones averages several positions, so that it skips none of them.
     """
-    grid, corner = landing.grid, seed.index.min(axis=0) - 1
-    row_of = np.full(seed.index.max(axis=0) - corner + 2, -1, np.int32)
-    row_of[tuple((seed.index - corner).T)] = np.arange(len(seed))
+    grid, (row_of, corner) = landing.grid, numbered_box(seed.index)
     to_old = np.linalg.inv(seed.grid.affine)
     steps = to_old[:3, :3] @ jacobians(point_map, landing.xyz).mean(axis=0) @ grid.affine[:3, :3]
     splits = np.ceil(np.linalg.norm(steps, axis=0) - 0.05).clip(1).astype(int)
@@ -160,7 +158,7 @@ def resampling(grid: Grid, ijk: np.ndarray, weights: sparse.csr_array) -> Resamp
 
     The weights are then scaled to sum to 1, so that probabilities do not fade at the seed's edge.
     """
-    order = np.lexsort(grid.reindex(ijk, grid.canonical).T[::-1])  # as a Seed orders its voxels
+    order = grid.canonical_order(ijk)
     kept = order[fullest(ijk[order], weights.sum(axis=1)[order])]
     weights = weights[kept]
     weights = sparse.diags_array(1 / weights.sum(axis=1)) @ weights

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from neuroparc.data.geometry import Mesh, Seed
+from neuroparc.data.geometry import Mesh, Seed, numbered_box
 from neuroparc.numerics.without_scipy import connected_components
 
 if TYPE_CHECKING:
@@ -57,13 +57,11 @@ def voxel_graph(ijk: np.ndarray, axes: np.ndarray, neighbours: int = 6) -> Graph
 
     `axes` is the (3, 3) linear part of the affine.
     """
-    ijk = ijk - ijk.min(axis=0) + 1
-    number = np.full(ijk.max(axis=0) + 2, -1, np.int32)
-    number[tuple(ijk.T)] = np.arange(len(ijk))
+    number, corner = numbered_box(ijk)
     edges, lengths = [], []
     for step in product((-1, 0, 1), repeat=3):
         if step > (0, 0, 0) and np.count_nonzero(step) <= _AXES_CROSSED[neighbours]:
-            other = number[tuple((ijk + step).T)]
+            other = number[tuple((ijk - corner + step).T)]
             (here,) = np.nonzero(other >= 0)
             edges.append(np.column_stack([here, other[here]]))
             lengths.append(np.full(len(here), np.linalg.norm(axes @ step)))

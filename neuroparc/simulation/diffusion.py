@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from neuroparc.data.geometry import Seed
 from neuroparc.data.labels import Label
 from neuroparc.data.profiles import Profiles, Scan, Subject, Targets
+from neuroparc.data.sides import Side
 from neuroparc.errors import InputError
 from neuroparc.numerics.smoothing import smooth
 from neuroparc.simulation.anatomy import (
@@ -48,7 +48,7 @@ def simulate_cohort(
     voxel_size: float = 2.0,
     n_targets: int = 36,
     degradation: float = 1.0,
-    side: Literal["left", "right"] = "left",
+    side: Side = "left",
 ) -> tuple[list[Subject], tuple[Label, ...]]:
     """Labelled high-quality subjects, of whom the first `pairs` (by default all) have a low-quality scan too.
 

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from neuroparc.data.results import Structure
+from neuroparc.data.summary import table_lines, verdict_lines
 from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath
 from neuroparc.io.outputs import digest, guard_file
 from neuroparc.io.points import Points, PointSource, read_points
 from neuroparc.io.result import Result
 from neuroparc.io.tables import write_table
-from neuroparc.method.planning import AcpcFrame, border_distances, centroid_distances, credible_interval, rows_at
+from neuroparc.method.planning import AcpcFrame, border_distances, centroid_distances, credible_interval
 from neuroparc.subject.landmarks import acpc_frame, require_points_near
 from neuroparc.subject.sides import Results, as_results
 
@@ -43,9 +44,7 @@ class Measurements:
 
     def __repr__(self) -> str:
         header = ("side", "point", "structure", "to centroid, mm", "to border, mm", "inside", "centroid, AC-PC mm")
-        columns = [column for column in zip(header, *map(_cells, self.rows), strict=True) if any(column[1:])]
-        padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-        return "\n".join([*("  ".join(row).rstrip() for row in zip(*padded, strict=True)), *self.notes])
+        return "\n".join([*table_lines(header, map(_cells, self.rows)), *self.notes])
 
 
 def measure(
@@ -127,7 +126,7 @@ def _distance_cells(result: Result, xyz: np.ndarray) -> list[list[dict[str, floa
     if not seed.on_surface:
         distances["border"] = border_distances(seed, maps, values, xyz)
         if result.provenance.get("Calibrated", True):
-            rows = rows_at(seed, xyz)
+            rows = seed.rows_at(xyz)
             inside = np.where(rows[:, None] >= 0, result.probabilities[rows], 0)
 
     def cells(point: int, structure: int) -> dict[str, float]:
@@ -142,11 +141,7 @@ def _distance_cells(result: Result, xyz: np.ndarray) -> list[list[dict[str, floa
 
 
 def _notes(result: Result) -> Iterator[str]:
-    quality, side = result.quality, result.identity["side"]
-    yield f"Quality{f' ({side})' if side else ''}: {'FLAGGED' if quality.flagged else 'not flagged'}"
-    yield from (f"  {reason}" for reason in quality.reasons)
-    yield from (f"  Not checked: {reason}" for reason in quality.unchecked)
-    yield from (f"  Caveat: {caveat}" for caveat in quality.caveats)
+    yield from verdict_lines(result.quality, result.identity["side"])
     if result.samples is None:
         yield "  Caveat: This result has no samples, so there are no intervals. A new one from `parcellate` has them."
         return

@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from neuroparc.data.sides import SIDES
 from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath, Source
 from neuroparc.io.outputs import digest, guard_file
 from neuroparc.io.points import PointSource, read_points
-from neuroparc.io.result import SIDES, Result
+from neuroparc.io.result import Result
 from neuroparc.io.tables import NoHeader, read_table
 from neuroparc.subject.measure import COLUMNS, Measurements, measure
 from neuroparc.subject.sides import Results, as_results
 from neuroparc.views.content import PANELS, Content, Place, is_measured_in
-from neuroparc.views.scene import PLANES, rows_at
+from neuroparc.views.scene import PLANES, rows_shown
 from neuroparc.views.viewer import viewer_html
 
 if TYPE_CHECKING:
@@ -135,7 +136,7 @@ def _one_subject(source: Results) -> tuple[Result, ...]:
             )
     if first["side"] and first["side"] == second["side"]:
         raise InputError(f"Both results are of the {first['side']} side. Draw each alone.")
-    if np.mean(rows_at(results[0].seed, results[1].seed.xyz) >= 0) > 0.5:
+    if np.mean(rows_shown(results[0].seed, results[1].seed.xyz) >= 0) > 0.5:
         raise InputError("The two results lie in the same place, so one would hide the other. Draw each alone.")
     return results[::-1] if first["side"] == "right" or second["side"] == "left" else results
 

@@ -2,13 +2,12 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Subject, Targets
-from neuroparc.data.sides import require_side
+from neuroparc.data.sides import Side, require_side
 from neuroparc.errors import InputError
 from neuroparc.io.maps import write_map
 from neuroparc.io.outputs import guard_folder
@@ -26,7 +25,7 @@ def simulate(
     voxel_size: float = 2.0,
     targets: int = 36,
     degradation: float = 1.0,
-    side: Literal["left", "right"] = "left",
+    side: Side = "left",
     random_seed: int = 0,
     fmri: bool = False,
     overwrite: bool = False,

@@ -74,7 +74,7 @@ class Scene:
             corners = np.array([seed.xyz.min(axis=0) - reach, seed.xyz.max(axis=0) + reach])
             low, high = np.clip(self.grid.voxel(corners), 0, np.array(self.grid.shape) - 1)
             ijk = np.indices(high - low + 1).reshape(3, -1).T + low
-            found = rows_at(seed, self.grid.world(ijk))
+            found = rows_shown(seed, self.grid.world(ijk))
             rows[tuple(ijk[found >= 0].T)] = first + found[found >= 0]
             first += len(seed)
         return rows
@@ -84,17 +84,14 @@ class Scene:
         return nib.Nifti1Image(np.append(values, 0).astype(np.float32)[self.rows], self.grid.affine)
 
 
-def rows_at(seed: Seed, xyz: np.ndarray) -> np.ndarray:
-    """The seed row at each of (m, 3) positions, or -1 outside the seed."""
-    if seed.on_surface:
-        from scipy.spatial import KDTree
+def rows_shown(seed: Seed, xyz: np.ndarray) -> np.ndarray:
+    """The seed's row at each of (m, 3) positions, or -1. A surface fills a ribbon around its vertices."""
+    if not seed.on_surface:
+        return seed.rows_at(xyz)
+    from scipy.spatial import KDTree
 
-        distance, rows = KDTree(seed.xyz).query(xyz, distance_upper_bound=max(RIBBON_MM, _pitch(seed)))
-        return np.where(np.isfinite(distance), rows, -1).astype(np.int32)
-    corner = seed.index.min(axis=0) - 1  # a border of one empty voxel takes every position that falls outside
-    box = np.full(seed.index.max(axis=0) - corner + 2, -1, np.int32)
-    box[tuple((seed.index - corner).T)] = np.arange(len(seed))
-    return box.ravel()[np.ravel_multi_index(tuple((seed.grid.voxel(xyz) - corner).T), box.shape, mode="clip")]
+    distance, rows = KDTree(seed.xyz).query(xyz, distance_upper_bound=max(RIBBON_MM, _pitch(seed)))
+    return np.where(np.isfinite(distance), rows, -1).astype(np.int32)
 
 
 def slots(result: Result) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from neuroparc.io.result import Result
-from neuroparc.views.scene import PLANES, focus, rows_at, slots
+from neuroparc.views.scene import PLANES, focus, rows_shown, slots
 from neuroparc.views.style import BACKDROP, SCALES, UNLABELLED
 
 PIXELS = 48
@@ -30,7 +30,7 @@ def thumbnail(result: Result) -> str:
         points[:, n, :, plane.through] = position
         points[:, n, :, plane.across] = (low + high)[plane.across] / 2 + offsets
         points[:, n, :, plane.up] = (low + high)[plane.up] / 2 - offsets[:, None]
-    crossing, axial = np.hsplit(rows_at(result.seed, points.reshape(-1, 3)).reshape(PIXELS, -1), 2)
+    crossing, axial = np.hsplit(rows_shown(result.seed, points.reshape(-1, 3)).reshape(PIXELS, -1), 2)
 
     colours = [BACKDROP, *UNCERTAINTY_COLOURS, UNLABELLED, *(label.color for label in result.table)]
     steps = np.round(result.uncertainty * (len(UNCERTAINTY_COLOURS) - 1)).astype(int)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuroparc import __version__
-from neuroparc.io.result import SIDES, Result
+from neuroparc.data.sides import SIDES
+from neuroparc.io.result import Result
 from neuroparc.views.content import Content, Cut, is_measured_in
 from neuroparc.views.scene import centre_of, unit_of
 

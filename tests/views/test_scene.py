@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from nilearn.image import resample_img
 from PIL import Image
 
-from neuroparc.views.scene import Scene, focus, rows_at
+from neuroparc.views.scene import Scene, focus, rows_shown
 from neuroparc.views.thumbnail import PIXELS, thumbnail
 
 grids = st.fixed_dictionaries(
@@ -38,8 +38,8 @@ def test_upright_seeds_are_divided_exactly(ball):
 @given(grids)
 def test_a_thumbnail_is_upright_however_the_grid_is_stored(ball, label_seed, grid):
     found = label_seed(ball(**grid))
-    assert (rows_at(found.seed, found.seed.xyz) == np.arange(len(found.seed))).all()
-    assert found.labels[rows_at(found.seed, focus(found)[None])]
+    assert (rows_shown(found.seed, found.seed.xyz) == np.arange(len(found.seed))).all()
+    assert found.labels[rows_shown(found.seed, focus(found)[None])]
     pixels = np.asarray(Image.open(BytesIO(b64decode(thumbnail(found)))).convert("RGB"))[:PIXELS, 2 * PIXELS :]
     red, blue, front = (
         np.argwhere((pixels == colour).all(axis=2)).mean(axis=0) for colour in ((255, 0, 0), (0, 0, 255), (255, 0, 255))
