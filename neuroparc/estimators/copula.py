@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
+from neuroparc.estimators.base import ScoringClassifier
 from neuroparc.models.copula.density import log_likelihoods
 from neuroparc.models.copula.fit import fit_copula
-from neuroparc.numerics.without_scipy import log_softmax
 
 
-class CopulaClassifier(ClassifierMixin, BaseEstimator):
+class CopulaClassifier(ScoringClassifier):
     """Generative classifier: class-wise marginals, tied by a Gaussian copula, and a tree over unordered categories.
 
     Parameters
@@ -34,7 +33,7 @@ class CopulaClassifier(ClassifierMixin, BaseEstimator):
     ----------
     classes_, class_prior_ : arrays of shape (n_classes,)
     categorical_ : array of column numbers
-    copula_ : the fitted `neuroparc.models.copula.fit.Copula`
+    copula_ : the fitted `neuroparc.models.copula.density.Copula`
     """
 
     def __init__(
@@ -49,7 +48,10 @@ class CopulaClassifier(ClassifierMixin, BaseEstimator):
         self.priors = priors
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> CopulaClassifier:
-        """Give `groups`, each row's subject, if rows are not independent: only dependence that carries over is kept."""
+        """Fit the rows of `X` to their classes `y`.
+
+        Give `groups`, each row's subject, if rows are not independent: only dependence that carries over is kept.
+        """
         table, labels = validate_data(self, self._keep_types(X), y, dtype=None)
         check_classification_targets(labels)
         check_consistent_length(labels, groups)
@@ -73,20 +75,12 @@ class CopulaClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_joint_log_proba(self, X: ArrayLike) -> np.ndarray:
-        """(n, n_classes) log p(x, class). Low values in every class mark a row unlike the training data."""
+        """(n, n_classes) log p(x, class). Low values in every class mark a row of `X` unlike the training data."""
         check_is_fitted(self)
         table = validate_data(self, self._keep_types(X), dtype=None, reset=False)
         return log_likelihoods(self.copula_, self._encode(table)) + np.log(self.class_prior_)
 
-    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
-        return log_softmax(self.predict_joint_log_proba(X))
-
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        return np.exp(self.predict_log_proba(X))
-
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        best = self.predict_joint_log_proba(X).argmax(axis=1)
-        return self.classes_[best]
+    _scores = predict_joint_log_proba
 
     def _keep_types(self, X: Any) -> Any:
         """numpy would turn a list of rows that mix text and numbers into text."""

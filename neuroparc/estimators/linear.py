@@ -10,11 +10,11 @@ import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_scalar, gen_batches
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from neuroparc.estimators.base import ScoringClassifier
 from neuroparc.models.linear.fit import MAX_ROUNDS, fit_linear
 from neuroparc.models.linear.weights import Weights, scores
 from neuroparc.numerics.coactivation import coactivation_graph
@@ -22,27 +22,27 @@ from neuroparc.numerics.graph import Graph
 from neuroparc.numerics.graph_edges import from_adjacency, from_networkx
 from neuroparc.numerics.linalg import Matrix
 from neuroparc.numerics.moments import column_moments
-from neuroparc.numerics.without_scipy import log_softmax
 
 _FORMAT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 _LARGE = 1 << 17  # values: from here on, products with X are most of a fit, and single precision halves them
 _STRUCTURED = ("structured-ard", "spike-slab")
 
 
-class LinearClassifier(ClassifierMixin, BaseEstimator):
+class LinearClassifier(ScoringClassifier):
     """What the linear estimators share. Priors apply to standardised columns, so no result depends on their units."""
 
     max_rounds: int
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """A weight of 2 counts a row twice. Give rows that are not independent weights below 1."""
+        """Fit the rows of `X`, dense or sparse, to their classes `y`.
+
+        A `sample_weight` of 2 counts a row twice. Give rows that are not independent weights below 1.
+        """
         check_scalar(self.max_rounds, "max_rounds", Integral, min_val=1)
         rows, labels = validate_data(self, X, y, **_FORMAT)
         check_classification_targets(labels)
         rows = sparse.csr_array(rows) if sparse.issparse(rows) else rows
-        weight = _check_sample_weight(sample_weight, rows, dtype=np.float64, ensure_non_negative=True)
-        if not weight.any():
-            raise ValueError("sample_weight is zero for every row")
+        weight = _row_weights(sample_weight, len(labels))
         self.classes_ = self._classes(labels)
         if not weight.all():
             rows, labels, weight = rows[weight > 0], labels[weight > 0], weight[weight > 0]
@@ -77,19 +77,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         return self.weights_.inclusion
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """X coef_^T + intercept_, shrunk towards 0 in rows where the weights' uncertainty matters."""
+        """`X` coef_^T + intercept_, shrunk towards 0 in rows where the weights' uncertainty matters."""
         result = self._contrasted(self._scores(X))
         return result[:, 0] if len(self.classes_) == 2 else result
-
-    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
-        return log_softmax(self._scores(X))
-
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        return np.exp(self.predict_log_proba(X))
-
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        best = self._scores(X).argmax(axis=1)
-        return self.classes_[best]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -167,6 +157,7 @@ class StructuredARDClassifier(LinearClassifier):
     ----------
     graph : networkx graph whose nodes are column numbers, or a (d, d) adjacency matrix, optional
         By default each column is joined to those that it correlates with most.
+    max_rounds : as for `ARDClassifier`
 
     Attributes
     ----------
@@ -182,18 +173,27 @@ class StructuredARDClassifier(LinearClassifier):
         return "structured-ard", self.graph
 
 
-class SpikeSlabClassifier(LinearClassifier):
+class SpikeSlabClassifier(StructuredARDClassifier):
     """Each column is in the model or not, and a Gaussian process on `graph` makes neighbours enter together.
 
-    Parameters and attributes are those of `StructuredARDClassifier`, and `inclusion_probabilities_`, of shape (d,).
+    `graph`, `max_rounds` and the attributes are as for `StructuredARDClassifier`. It also has
+    `inclusion_probabilities_`, of shape (d,).
     """
-
-    def __init__(self, graph: Any = None, *, max_rounds: int = MAX_ROUNDS) -> None:
-        self.graph = graph
-        self.max_rounds = max_rounds
 
     def _settings(self) -> tuple[str, Any]:
         return "spike-slab", self.graph
+
+
+def _row_weights(sample_weight: ArrayLike | None, n: int) -> np.ndarray:
+    given = 1 if sample_weight is None else sample_weight
+    weight = check_array(
+        np.full(n, given) if np.isscalar(given) else given, ensure_2d=False, input_name="sample_weight"
+    )
+    if weight.shape != (n,) or (weight < 0).any():
+        raise ValueError(f"sample_weight must be {n} numbers, one for each row, of which none is negative")
+    if not weight.any():
+        raise ValueError("sample_weight is zero for every row")
+    return weight.astype(float)
 
 
 def _shifted(weights: Weights, shift: np.ndarray) -> Weights:

@@ -25,6 +25,7 @@ class TransferClassifier(LinearClassifier):
     prior : "ard", "structured-ard", "spike-slab" or "ridge", optional
         The correction's prior; by default the source's. Its hyperparameters are learned anew.
     graph : as for `StructuredARDClassifier`; by default the source's
+    max_rounds : as for `ARDClassifier`
 
     Attributes
     ----------
@@ -43,7 +44,7 @@ class TransferClassifier(LinearClassifier):
         self.max_rounds = max_rounds
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """If the source saw these rows' labels too, they count twice: give `sample_weight` below 1."""
+        """Fit the rows of `X` to their classes `y`. If the source saw these labels too, give `sample_weight` < 1."""
         if self.source is not None:
             check_is_fitted(self.source, msg="source must be fitted first, on the high-quality data")
             if not isinstance(getattr(self.source, "weights_", None), Weights):
