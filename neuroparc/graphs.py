@@ -29,9 +29,10 @@ from neuroparc.numerics.graph_edges import from_adjacency, from_networkx, graph_
 def voxel_graph(
     mask: Source | np.ndarray, neighbours: int = target_graph.SHELL_NEIGHBOURS, *, spacing: ArrayLike = 1.0
 ) -> nx.Graph:
-    """Join voxels that share a face (6), also an edge (18) or also a corner (26), numbered as in `data[mask]`.
+    """Join the adjoining voxels of `mask`, an image or a 2D or 3D array. They are numbered as in `data[mask]`.
 
-    `spacing` is the voxel size of a 2D or 3D array; an image has its own.
+    neighbours: 6 joins those that share a face, 18 also an edge, and 26 also a corner.
+    spacing: the voxel size of an array; an image has its own.
     """
     if neighbours not in (6, 18, 26):
         raise InputError(f"neighbours is {neighbours!r}. Give 6, 18 or 26.")
@@ -47,7 +48,7 @@ def voxel_graph(
 
 
 def surface_graph(surface: Source, vertices: ArrayLike | None = None) -> nx.Graph:
-    """Join the vertices of a GIFTI mesh that share a triangle. With `vertices`, node i is `vertices[i]`."""
+    """Join the vertices of a GIFTI `surface` that share a triangle. With `vertices`, node i is `vertices[i]`."""
     mesh = read_mesh(surface)
     chosen = np.arange(len(mesh.xyz))[slice(None) if vertices is None else np.asarray(vertices)]
     graph = lattice.mesh_graph(mesh, chosen)
@@ -55,7 +56,10 @@ def surface_graph(surface: Source, vertices: ArrayLike | None = None) -> nx.Grap
 
 
 def region_graph(atlas: Source, surfaces: Sequence[Source] = ()) -> nx.Graph:
-    """Join regions that touch, numbered in ascending order of value. Each node has its "value" and "name"."""
+    """Join the regions of `atlas` that touch, numbered in ascending order of value. Each has its "value" and "name".
+
+    For regions on a surface, `surfaces` are the GIFTI meshes.
+    """
     sites, values, names = read_target_atlas(atlas)
     present, meshes = np.unique(values[values > 0]), read_meshes(surfaces, sites)
     if sites.surface_sizes and not meshes:
@@ -67,17 +71,17 @@ def region_graph(atlas: Source, surfaces: Sequence[Source] = ()) -> nx.Graph:
 
 
 def centre_graph(xyz: ArrayLike, nearest: int = coactivation.NEAREST) -> nx.Graph:
-    """Join each of (n, 3) points to its nearest ones."""
+    """Join each of the (n, 3) points `xyz` to as many of its closest ones as `nearest` says."""
     return to_networkx(target_graph.centre_graph(check_array(xyz, dtype=float), nearest))
 
 
 def coactivation_graph(X: Any, nearest: int = coactivation.NEAREST) -> nx.Graph:
-    """Join each column of dense or sparse X to those with the largest |r|, at the length sqrt(2 - 2 |r|)."""
+    """Join each column of dense or sparse `X` to the `nearest` with the largest |r|, at length sqrt(2 - 2 |r|)."""
     return to_networkx(coactivation.coactivation_graph(check_array(X, accept_sparse="csr", dtype=float), nearest))
 
 
 def matern_precision(graph: Any, reach: float) -> sparse.csr_array:
-    """((2 / reach)^2 I + L)^2 for the Laplacian L of a networkx graph or an adjacency matrix.
+    """((2 / reach)^2 I + L)^2 for the Laplacian L of `graph`, a networkx graph or an adjacency matrix.
 
     `reach` is in the units of the lengths. Rows follow the nodes' numbers, or for other nodes their order.
     """
@@ -85,12 +89,12 @@ def matern_precision(graph: Any, reach: float) -> sparse.csr_array:
 
 
 def matern_covariance(graph: Any, reach: float) -> np.ndarray:
-    """The inverse of `matern_precision`, dense."""
+    """The inverse of `matern_precision` for the same `graph` and `reach`, dense."""
     return kernels.matern_covariance(_internal(graph, reach), reach)
 
 
 def heat_covariance(graph: Any, reach: float) -> np.ndarray:
-    """exp(-reach^2 L / 8), dense, with rows as in `matern_precision`."""
+    """exp(-reach^2 L / 8), dense, with `graph`, `reach` and the rows as in `matern_precision`."""
     return kernels.heat_covariance(_internal(graph, reach), reach)
 
 

@@ -6,11 +6,12 @@ import gzip
 import hashlib
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import date
 from pathlib import Path
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -134,9 +135,10 @@ class Result:
         scan = Path(os.path.abspath(self.source))
         return digest(os.path.relpath(scan if shared else scan.parent, folder))
 
-    def view(self, *args: Any, **options: Any) -> Any:
-        """Draw the result; see `neuroparc.view`."""
-        return neuroparc.view(self, *args, **options)
+    @property
+    def view(self) -> Callable[..., Any]:
+        """`neuroparc.view` as a method: `result.view("a.pdf")` draws this result."""
+        return MethodType(neuroparc.view, self)
 
     def _repr_html_(self) -> str:
         return neuroparc.notebook_html(self)
