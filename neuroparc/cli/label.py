@@ -5,10 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from neuroparc.cli.options import PATH, overwrite_option, reading_options, seed_option, side_option, targets_option
+from neuroparc.cli.batch import executor_options
+from neuroparc.cli.options import (
+    PATH,
+    overwrite_option,
+    reading_options,
+    scan_options,
+    seed_option,
+    side_option,
+    targets_option,
+)
 
 if TYPE_CHECKING:
     from neuroparc.io.result import Result
+
+_OF_COHORTS = {"aligned", "streamlines", "voxel_size", "jobs", "scheduler"}
 
 
 @click.command("label")
@@ -34,12 +45,14 @@ if TYPE_CHECKING:
 @click.option("--subject", metavar="NAME", help="Put this name in the result's file names.")
 @side_option
 @reading_options
+@scan_options
+@executor_options
 @click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="Folder for the result.")
 @overwrite_option
 def command(profiles: Path | None, cohort: Path | None, seed: Path | None, subject: str | None, **options: Any) -> None:
     """Label a seed by zones or clusters, with no model."""
     if profiles and not cohort:
-        _label_one(profiles, seed, subject, **options)
+        _label_one(profiles, seed, subject, **{name: options[name] for name in options.keys() - _OF_COHORTS})
     elif cohort and not (profiles or seed or subject):
         _label_cohort(cohort, **options)
     else:

@@ -28,6 +28,7 @@ from neuroparc.cohort.batch_summary import (
     write_group,
     write_summary,
 )
+from neuroparc.cohort.batch_visit import result_entry
 from neuroparc.cohort.executor import Executor, Outcome
 from neuroparc.cohort.scans import by_visit
 from neuroparc.errors import InputError, NeuroparcError, NoRoom
@@ -84,7 +85,7 @@ def run_rows(
         with write_errors(root):
             _claim(job)
         job = replace(job, step=prepare(job)) if prepare else job
-        entries = {job.entry(row): row for row in rows}
+        entries = {result_entry(root, row): row for row in rows}
         waiting = [(row, entry.key) for entry, row in entries.items() if not job.is_current(row, entry)]
         if any("content" in Entry(root, key).read() for _, key in waiting):
             retire_summaries(job)  # they would contradict the results if this run were stopped part-way

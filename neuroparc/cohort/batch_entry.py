@@ -19,6 +19,7 @@ from neuroparc.io.staging import PREFIX, staging, write_errors
 
 HIDDEN = ".neuroparc"  # in the output folder: a record for each entry, and work in progress
 STALE = ".stale"  # ends the name of a file that is out of date, so that no pattern for results finds it
+_LABELS = ("_dseg.nii.gz", "_dseg.dlabel.nii")
 
 
 def _mark(path: Path) -> list:
@@ -118,6 +119,10 @@ class Entry:
                 f"{self.folder / foreign[0]}: this file was edited, or is not from this batch, so the new result "
                 "is not written. Move it elsewhere, or give --overwrite."
             )
+
+    def labels(self, record: dict[str, Any]) -> str:
+        """The name of the result's label image."""
+        return max(name for name in record["files"] if name.endswith(_LABELS) and "/" not in name)
 
     def sidecar(self, record: dict[str, Any], in_template: bool = False) -> Path:
         """That of the entry's result, or of its copy in a template's space if there is one and it is asked for."""

@@ -14,13 +14,12 @@ from typing import Any, Protocol
 
 from neuroparc import __version__
 from neuroparc.cohort.batch_entry import Entry
-from neuroparc.cohort.batch_visit import keep, kept_entry, read_kept, visit_folder, write_report
+from neuroparc.cohort.batch_visit import keep, kept_entry, read_kept, result_entry, visit_folder, write_report
 from neuroparc.cohort.executor import Outcome, executor
 from neuroparc.cohort.group import in_template, space_of
 from neuroparc.cohort.scans import Made, RowScan, ScanReader
 from neuroparc.data.profiles import Profiles
 from neuroparc.errors import InputError, InputWarning, NeuroparcError
-from neuroparc.io.bids import subject_folder
 from neuroparc.io.cohort import Row
 from neuroparc.io.files import companion
 from neuroparc.io.maps import seed_masks
@@ -81,14 +80,6 @@ class Job:
     def name(self, row: Row) -> str:
         return f"{row.name}, {row.side}" if row.side and not self.side else row.name
 
-    def entry(self, row: Row) -> Entry:
-        """sub-X/[ses-Y/]anat, unless the row's result is in sub-X or sub-X/<side>, as the first release left it."""
-        for key in [] if row.session else (f"{subject_folder(row.subject)}/{row.side}", subject_folder(row.subject)):
-            record = (released := Entry(self.root, key)).read()
-            if record.get("files") and (record.get("side") in (None, row.side) or not row.side):
-                return released
-        return Entry(self.root, f"{visit_folder(row)}/anat#{row.side or ''}")
-
     def report(self, row: Row) -> Entry | None:
         """Only `run` writes a report of each subject and session."""
         return Entry(self.root, f"{visit_folder(row)}#report") if self.step.command == "run" else None
@@ -112,7 +103,10 @@ class Job:
         outcomes = [outcome for _, outcome in executor(1).outcomes(replace(self).run, tasks)]
         if report:
             failed = {key for (_, key), outcome in zip(tasks, outcomes, strict=True) if outcome.error}
-            entries = (self.entry(replace(row, side=side)) for side in (("left", "right") if row.side else (None,)))
+            entries = (
+                result_entry(self.root, replace(row, side=side))
+                for side in (("left", "right") if row.side else (None,))
+            )
             write_report(report, [own for own in entries if own.key not in failed], self.work(row.side), self.overwrite)
         return outcomes
 

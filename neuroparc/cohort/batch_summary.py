@@ -34,7 +34,6 @@ COLUMNS = (
 )
 SUMMARY_WAIT_SECONDS = 600  # for a run on the other side to finish writing the table and the report
 _BLANK: dict[str, Any] = {"side": None, "quality": None, "structures": [], "thumbnail": "", "folder": None}
-_LABELS = ("_dseg.nii.gz", "_dseg.dlabel.nii")
 _TO_TEMPLATE = " A transform column takes them to one template."
 _EDITED = "A file of this result was edited after it was written. These are the values from before the edit."
 
@@ -62,8 +61,8 @@ def _read(root: Path, line: Line) -> dict[str, Any]:
         known = {key: record[key] for key in ("subject", "session", "side", "quality") if key in record}
         reason = without_folders(record.get("error", "Its files are missing. Run its batch again."))
         return _BLANK | {"subject": line.source, "session": None} | known | {"status": "failed", "reasons": [reason]}
-    place = Entry(root, str(line.source)).place
-    labels = max(name for name in record["files"] if name.endswith(_LABELS) and "/" not in name)
+    entry = Entry(root, str(line.source))
+    place, labels = entry.place, entry.labels(record)
     reasons = record["reasons"] or [_EDITED] * (line.status == "edited")
     found = {"status": line.status, "folder": place, "file": f"{place}/{labels}", "reasons": reasons}
     if (root / (page := f"{place.removesuffix('/anat')}/{REPORT}")).is_file():

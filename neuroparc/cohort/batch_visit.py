@@ -1,4 +1,4 @@
-"""What a batch keeps of a subject and session beside the results: profiles that it made, and a report."""
+"""The folder of one subject and session in a batch: its results, the profiles that were made, and a report."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from neuroparc.cohort.batch_entry import Entry
 from neuroparc.cohort.scans import RowScan
-from neuroparc.io.bids import bids_label
+from neuroparc.io.bids import bids_label, subject_folder
 from neuroparc.io.cohort import Row
 from neuroparc.io.maps import write_map
 from neuroparc.io.profiles import read_profiles, write_profiles
@@ -24,6 +24,15 @@ def visit_folder(row: Row) -> str:
     """sub-X or sub-X/ses-Y."""
     session = f"/ses-{bids_label(row.session, 'ses-')}" if row.session else ""
     return f"sub-{bids_label(row.subject, 'sub-')}{session}"
+
+
+def result_entry(root: Path, row: Row) -> Entry:
+    """sub-X/[ses-Y/]anat, unless the row's result is in sub-X or sub-X/<side>, as the first release left it."""
+    for key in [] if row.session else (f"{subject_folder(row.subject)}/{row.side}", subject_folder(row.subject)):
+        record = (released := Entry(root, key)).read()
+        if record.get("files") and (record.get("side") in (None, row.side) or not row.side):
+            return released
+    return Entry(root, f"{visit_folder(row)}/anat#{row.side or ''}")
 
 
 def kept_entry(root: Path, row: Row, quality: str) -> Entry:

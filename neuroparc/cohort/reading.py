@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from neuroparc.checks.people import scans_of
-from neuroparc.cohort.executor import executor
+from neuroparc.cohort.executor import Executor, executor
 from neuroparc.cohort.scans import Made, ScanReader, by_visit
 from neuroparc.data.profiles import Subject
 from neuroparc.data.targets import listing
@@ -43,10 +43,15 @@ def read_subjects(
         )
     log.info("Reading %d subjects", len({row.visit[0] for row in rows}))
     read = partial(read_visit, reader=reader, label_threshold=label_threshold)
-    quick = len(rows) < _ROWS_WORTH_WORKERS and not any(row.segmentation for row in rows)
-    pool, visits = executor(1 if quick and jobs is None and scheduler is None else jobs, scheduler), by_visit(rows)
+    pool, visits = reading_pool(rows, jobs, scheduler), by_visit(rows)
     subjects = dict(zip(map(id, chain(*visits)), chain(*pool.map(read, visits, "subjects")), strict=True))
     return [subjects[id(row)] for row in rows]
+
+
+def reading_pool(rows: list[Row], jobs: int | None, scheduler: Any) -> Executor:
+    """The workers asked for. By default, a few rows with nothing to track are done in this process."""
+    quick = len(rows) < _ROWS_WORTH_WORKERS and not any(row.segmentation for row in rows)
+    return executor(1 if quick and jobs is None and scheduler is None else jobs, scheduler)
 
 
 def read_visit(

@@ -5,18 +5,25 @@ from __future__ import annotations
 import logging
 import os
 from dataclasses import replace
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from neuroparc.connectivity.diffusion.regions import plans
 from neuroparc.connectivity.diffusion.tracking import METHOD
 from neuroparc.data.profiles import Profiles
+from neuroparc.data.sides import mirrored_name
+from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
 from neuroparc.io.bids import bids_gradients
-from neuroparc.io.files import AnyPath, Source, path_of
-from neuroparc.io.gradients import gradient_files
+from neuroparc.io.files import AnyPath, Source
+from neuroparc.io.freesurfer import THALAMI, read_segmentation
+from neuroparc.io.gradients import gradient_files, read_diffusion
 from neuroparc.io.model import Model
-from neuroparc.io.outputs import digest, guard_folder
+from neuroparc.io.outputs import guard_folder
 from neuroparc.io.result import Result, seed_digest, write_result
 from neuroparc.subject import track as tracked
 from neuroparc.subject.parcellate import parcellate
@@ -49,13 +56,14 @@ def run_scan(
     if not any(tracking[table] for table in ("bval", "bvec", "grad")):
         tracking = tracking | bids_gradients(dwi)
     if output is not None:
-        tables = gradient_files(dwi, tracking["bval"], tracking["bvec"], tracking["grad"])
-        inputs = [dwi, segmentation, *tables]
+        named = tracking["bval"], tracking["bvec"], tracking["grad"]
+        inputs = [dwi, segmentation, *gradient_files(dwi, *named)]
         guard = partial(guard_folder, output, "run", FILES, inputs=inputs, overwrite=overwrite)
-        path = path_of(dwi)
-        scan = digest(os.path.relpath(os.path.realpath(path), os.path.realpath(output))) if path else None
+        scan = read_diffusion(dwi, *named).digest
         guard(identity=(identity := {"subject": subject, "side": side or "both", "scan": scan}))
 
+    if not model.target_groups or tracking["seed_value"]:  # groups of targets serve any atlas, but only one seed
+        _require_targets(model, segmentation, tracking["seed_value"])
     found = tracked.track(dwi, segmentation=segmentation, **tracking)
     if side and side not in found.profiles:
         raise InputError(f"The {side} side is to be labelled, but the seed is on the other. Check --seed-value.")
@@ -80,8 +88,21 @@ def run_scan(
 def _labelled(model: Model, profiles: Profiles, side: str, subject: str | None, quality: str | None) -> Result:
     log.info("Labelling the %s seed", side)
     result = parcellate(model, profiles, side=side, quality=quality)
-    named = {"Command": "run", "Side": side} | ({"Subject": subject} if subject else {})
+    named = {"Command": "run", "Side": side, "Date": date.today().isoformat()} | ({"Subject": subject} if subject else {})
     return replace(result, provenance=result.provenance | named)
+
+
+def _require_targets(model: Model, segmentation: Source, seed_value: Any) -> None:
+    regions, groups = read_segmentation(segmentation), model.target_groups
+    values = np.atleast_1d(seed_value).tolist() if seed_value else THALAMI
+    for side, plan in plans(regions, values, 1.0).items():
+        names = {groups.get(name, "") for name in plan.targets.names} - {""} if groups else set(plan.targets.names)
+        names = set(map(mirrored_name, names)) if (model.side, side) == ("both", "right") else names
+        if model.side in (side, "both") and (differing := sorted(names ^ set(model.targets.names))):
+            raise InputError(
+                f"{regions.name}: it gives other targets than the model's ({listing(differing, 3)}). "
+                "Use the cortical atlas and the --seed-value that the model was trained with."
+            )
 
 
 def require_tracked(model: Model) -> None:

@@ -385,7 +385,7 @@ def test_seeds_that_share_a_grid_but_not_a_place_are_not_averaged(run, study, tm
     assert "2 subjects, in group/left/, leaving out 1 whose seed lies elsewhere" in run([rows[0], *rows[2:]]).group
 
 
-def test_both_sides_and_two_sessions_make_a_valid_bids_derivative(study, tmp_path, monkeypatch):
+def test_both_sides_and_two_sessions_make_a_valid_bids_derivative(bids_report, study, tmp_path, monkeypatch):
     models = {side: neuroparc.load_model(study / f"{side}.npz") for side in ("left", "right")}
     make = Parcellation.make
     monkeypatch.setattr(
@@ -407,10 +407,7 @@ def test_both_sides_and_two_sessions_make_a_valid_bids_derivative(study, tmp_pat
     made = neuroparc.load_result(tmp_path / "sub-site-b_2/ses-post/right").provenance
     assert (made["Subject"], made["Session"], made["Side"]) == ("site-b_2", "ses-post", "right")
 
-    pytest.importorskip("bids_validator_deno")
-    command = [sys.executable, "-c", "import bids_validator_deno as v; v.cli()", tmp_path, "--format", "json"]
-    checked = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"DENO_NO_UPDATE_CHECK": "1"})
-    report = json.loads(checked.stdout)
+    report = bids_report(tmp_path)
     assert [issue for issue in report["issues"]["issues"] if issue["severity"] == "error"] == []
     assert sorted(report["summary"]["sessions"]) == ["1", "post"]
     assert report["summary"]["totalFiles"] >= 8 * 5  # each result's labels, probabilities and their three sidecars

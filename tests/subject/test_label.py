@@ -209,12 +209,11 @@ def test_a_cohort_run_replaces_only_its_own_unedited_files(study, two_sided, tmp
         run("right")
     with pytest.raises(InputError, match="another cohort"):
         run("left", study / "cohort.tsv")
-    edited = next(tmp_path.glob("sub-02/**/*_dseg.tsv"))
+    edited = next(tmp_path.glob("sub-02/**/*_fsleyes.lut"))
     edited.write_text("mine")
-    with pytest.raises(InputError, match="was changed"):
-        run("left")
+    assert b"edited" in run("left")[tmp_path / "volumes.tsv"]
     after = run("right", overwrite=True)
-    assert after[edited] == b"mine" and set(before) < set(after)
+    assert edited.read_text() == "mine" and b"\tleft\t" in after[tmp_path / "volumes.tsv"] and after != before
 
 
 def test_named_subjects_share_a_folder(study, tmp_path):
