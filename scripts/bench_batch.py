@@ -1,9 +1,11 @@
-"""Memory and throughput of `batch`, and the cost of one row, on a cohort whose rows are repeated.
+"""Memory and throughput of `batch` or `run`, and the cost of one row, on a cohort whose rows are repeated.
 
     python scripts/bench_batch.py MODEL COHORT [--rows 1000] [--targets TABLE]
+    python scripts/bench_batch.py starter COHORT --run [--rows 8]
 
 Each run is a whole process writing to a new folder. Repeated rows are read from the file cache, and share their
-grids, so group maps are part of the cost.
+grids, so group maps are part of the cost. With --run, the command is `run` and the rows have diffusion images; each
+stands for both sides, and is tracked anew.
 """
 
 import argparse
@@ -16,6 +18,7 @@ from timing import NEUROPARC, run
 from neuroparc import load_model
 from neuroparc.io.cohort import read_cohort
 from neuroparc.io.tables import write_table
+from neuroparc.subject.sides import served_side
 
 SIZED_FOR = 50_000
 
@@ -24,10 +27,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model")
     parser.add_argument("cohort")
-    parser.add_argument("--rows", type=int, default=1000)
+    parser.add_argument("--rows", type=int)
+    parser.add_argument("--run", action="store_true")
     parser.add_argument("--targets")
     args = parser.parse_args()
-    rows, many, few = read_cohort(args.cohort, load_model(args.model).side), args.rows, max(args.rows // 10, 2)
+    many = args.rows or (8 if args.run else 1000)
+    rows, few = read_cohort(args.cohort, served_side(load_model(args.model).side, None)), max(many // 10, 2)
     options = ["--targets", args.targets] if args.targets else []
 
     with TemporaryDirectory() as scratch:
@@ -36,7 +41,8 @@ def main() -> None:
             table, output = Path(scratch, f"{count}.tsv"), Path(scratch, f"{count}-{jobs}")
             repeated = enumerate(islice(cycle(rows), count))
             write_table(table, [row.cells() | {"subject": f"{number:05d}"} for number, row in repeated])
-            seconds, peak = run([*NEUROPARC, "batch", args.model, table, "-o", output, "--jobs", jobs, *options])
+            command = ["run", table, "--model", args.model] if args.run else ["batch", args.model, table]
+            seconds, peak = run([*NEUROPARC, *command, "-o", output, "--jobs", jobs, *options])
             print(f"{count:6,} rows, {jobs} job(s){note}: {seconds:.1f} s, largest process {peak:.0f} MB", flush=True)
             return seconds, peak
 

@@ -114,7 +114,9 @@ def group_maps(results: Sequence[Path], pool: Executor) -> Result:
     labels = np.array([label.index for label in table])[mean.argmax(axis=1)] * inside
     wrong = np.where(inside, 1 - mean.max(axis=1), anything)
     provenance = {"Description": "Mean probabilities over subjects", "NumberOfSubjects": len(results)}
-    provenance |= {key: first.provenance[key] for key in ("Space", "Calibrated") if key in first.provenance}
+    provenance |= {
+        key: first.provenance[key] for key in ("Model", "Method", "Space", "Calibrated") if key in first.provenance
+    }
     return Result(seed, table, labels, mean, wrong, describe(seed, table, labels, None, mean), Quality(), provenance)
 
 

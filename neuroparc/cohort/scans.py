@@ -30,7 +30,7 @@ class RowScan(NamedTuple):
     anatomy: Any = None  # the scan's b = 0 image, in the segmentation's space
 
 
-Made = dict[tuple, dict[Side, RowScan]]  # both sides of each scan that has been tracked or counted, by its inputs
+Made = dict[tuple, dict[Side, RowScan]]  # the sides of each scan that has been tracked or counted, by its inputs
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,8 @@ class ScanReader:
             )
         if files.seed is not None and not (row.hq or row.lq):
             raise InputError(f"The seed of {row.name} is made from its segmentation. Leave its seed column empty.")
-        if (key := (row.dwi(quality), source, row.tractogram, row.segmentation, self._seed_values(row))) not in made:
+        counted = (row.tractogram, row.side) if source == "tractogram" else None  # it may serve only one side
+        if (key := (row.dwi(quality), counted, row.segmentation, self._seed_values(row))) not in made:
             made[key] = self._tracked(row, quality) if source == "dwi" else self._counted(row)
         if row.side is None and len(made[key]) > 1:
             raise InputError(f"{row.name} has profiles of one seed and a scan of two. Give its side in a side column.")
@@ -112,7 +113,7 @@ class ScanReader:
 
         dwi = None if self.aligned else row.lq_dwi
         sides, to_scan = count_tractogram(
-            row.tractogram, row.segmentation, dwi, self._seed_values(row), self.voxel_size
+            row.tractogram, row.segmentation, dwi, self._seed_values(row), self.voxel_size, row.side
         )
         return {side: RowScan(profiles, to_scan) for side, profiles in sides.items()}
 

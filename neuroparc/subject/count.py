@@ -21,9 +21,14 @@ from neuroparc.subject.profiles import TargetMaps, tractogram_profiles
 
 
 def count_tractogram(
-    tractogram: Any, segmentation: Any, dwi: Source | None, seed_values: tuple[int, ...], voxel_size: float
+    tractogram: Any,
+    segmentation: Any,
+    dwi: Source | None,
+    seed_values: tuple[int, ...],
+    voxel_size: float,
+    side: str | None,
 ) -> tuple[dict[Side, Profiles], np.ndarray]:
-    """Each side's counts by passage, in the segmentation's space, and the transform from there to the tractogram's.
+    """Counts by passage for one side or both, in the segmentation's space, and the transform to the tractogram's.
 
     The segmentation is registered to `dwi`, the scan that the tractogram was made from. Without it, the two must
     share their world coordinates.
@@ -40,11 +45,13 @@ def count_tractogram(
         return Grid(grid.shape, to_scan @ grid.affine, grid.code)
 
     found = {}
-    for side, plan in sides.items():
+    for own, plan in sides.items():
+        if side not in (own, None):
+            continue
         columns = plan.rules.target[labels]
         where = TargetMaps(
             Sites.of_voxels(moved(regions.grid), np.argwhere(columns >= 0)), columns[columns >= 0], plan.targets
         )
         counted = tractogram_profiles(str(tractogram), replace(plan.seed, space=moved(plan.seed.grid)), where)
-        found[side] = replace(counted, seed=plan.seed, flags=flags + counted.flags)
+        found[own] = replace(counted, seed=plan.seed, flags=flags + counted.flags)
     return found, to_scan

@@ -88,7 +88,9 @@ def run_scan(
 def _labelled(model: Model, profiles: Profiles, side: str, subject: str | None, quality: str | None) -> Result:
     log.info("Labelling the %s seed", side)
     result = parcellate(model, profiles, side=side, quality=quality)
-    named = {"Command": "run", "Side": side, "Date": date.today().isoformat()} | ({"Subject": subject} if subject else {})
+    named = {"Command": "run", "Side": side, "Date": date.today().isoformat()} | (
+        {"Subject": subject} if subject else {}
+    )
     return replace(result, provenance=result.provenance | named)
 
 
