@@ -1,5 +1,7 @@
 """What neuroparc raises and warns. An error's text names the file, the cause and the fix."""
 
+import warnings
+
 
 class NeuroparcError(Exception):
     """A failure that the user can act on; the command line prints it without a traceback."""
@@ -23,3 +25,8 @@ class InputWarning(UserWarning):
 
 class ConvergenceWarning(UserWarning):
     """A fit ran out of iterations."""
+
+
+def warn(text: str) -> None:
+    """Give an `InputWarning`."""
+    warnings.warn(text, InputWarning, stacklevel=2)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,7 +12,7 @@ from scipy import sparse
 from neuroparc.connectivity import dualreg
 from neuroparc.data.profiles import Sites, Targets
 from neuroparc.data.targets import listing
-from neuroparc.errors import InputError, InputWarning
+from neuroparc.errors import InputError, warn
 from neuroparc.io.files import AnyPath
 from neuroparc.io.probtrackx import not_finite
 from neuroparc.io.series import Series, read_confounds
@@ -76,9 +75,9 @@ def connectivity(
         where = f"the regions of {owner}" if voxels.any() else "the seed"
         raise InputError(f"{name}: it has no signal in {where}. Check that the files are in the same space.")
     if flat := [target for target, course in zip(targets.names, courses.T, strict=True) if not course.any()]:
-        warnings.warn(f"{name} has no signal in {listing(flat)}, whose values are 0.", InputWarning, stacklevel=3)
+        warn(f"{name} has no signal in {listing(flat)}, whose values are 0.")
     if dead := int((~voxels.any(axis=0)).sum()):
-        warnings.warn(f"{name} has no signal in {dead} seed voxels, whose values are 0.", InputWarning, stacklevel=3)
+        warn(f"{name} has no signal in {dead} seed voxels, whose values are 0.")
     if not regress:
         return dualreg.correlations(courses, voxels)
     if method == "dual-regression":

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from neuroparc.data.profiles import Profiles, Sites, Targets
-from neuroparc.errors import InputError, InputWarning
+from neuroparc.errors import InputError, warn
 
 # Subjects' brain masks differ at the rim. Where more sites than this are absent, the mask or the space is another.
 MAX_ABSENT_SITES = 0.1
@@ -84,7 +83,7 @@ def annotate(targets: Targets, table: Targets, source: str) -> Targets:
             f"({listing(table.names, 3)}). Use the same names in both, or leave out --targets."
         )
     if unlisted := [name for name, row in zip(targets.names, rows, strict=True) if row < 0]:
-        warnings.warn(f"The targets table has no row for {listing(unlisted)}.", InputWarning, stacklevel=2)
+        warn(f"The targets table has no row for {listing(unlisted)}.")
     zones = table.zones and tuple(table.zones[row] if row >= 0 else "" for row in rows)
     xyz = targets.xyz if table.xyz is None or unlisted else table.xyz[rows]
     return replace(targets, zones=zones or targets.zones, xyz=xyz)
@@ -115,11 +114,7 @@ def match_targets(profiles: Profiles, expected: Targets) -> Profiles:
         return replace(profiles, targets=expected)
     values = profiles.values[:, np.maximum(columns, 0)]
     if absent := int((columns < 0).sum()):
-        warnings.warn(
-            f"{profiles.source}: {absent} of {len(columns)} target sites are outside its target mask, and count as 0.",
-            InputWarning,
-            stacklevel=2,
-        )
+        warn(f"{profiles.source}: {absent} of {len(columns)} target sites are outside its target mask, and count as 0.")
         values = values * (columns >= 0)
         values = values if isinstance(values, np.ndarray) else values.tocsr()
     return replace(profiles, values=values, targets=expected)

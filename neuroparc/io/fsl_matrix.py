@@ -66,7 +66,7 @@ def _tracked(source: Source, seed: Seed) -> Iterator[np.ndarray]:
     parts = []
     with suppress(TooLarge):  # a whole-brain segmentation, from which the seed was taken
         for mask in seed_masks(source):
-            volume = open_volume(mask, warn=False)
+            volume = open_volume(mask, check_forms=False)
             ijk, _ = volume.where(lambda values: (values > 0) | (values < 0), "seed voxels")
             parts.append(volume.grid.reindex(fsl_order(volume.grid, ijk), seed.grid))
         yield np.vstack(parts)

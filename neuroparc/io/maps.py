@@ -219,7 +219,7 @@ def read_atlas(source: Source, seed: Seed) -> np.ndarray:
     except GridMismatch:
         if isinstance(load_image(source), nib.Cifti2Image):
             raise
-        values = _interpolated(open_volume(source, warn=False), seed)
+        values = _interpolated(open_volume(source, check_forms=False), seed)
     values[np.isnan(values)] = 0
     if values.min() < -_OVERSHOOT or values.max() > 1 + _OVERSHOOT:
         raise InputError(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,7 @@ import nibabel as nib
 import numpy as np
 
 from neuroparc.data.geometry import GRID_TOLERANCE, Grid
-from neuroparc.errors import InputError, InputWarning
+from neuroparc.errors import InputError, warn
 from neuroparc.io.files import Source, name_of, open_bytes, parsing
 from neuroparc.io.images import checked_grid, data_file, load_image
 from neuroparc.io.limits import require_within
@@ -141,7 +140,7 @@ def require_single(name: str, count: int, role: str) -> None:
         )
 
 
-def open_volume(source: Source, *, warn: bool = True) -> Volume:
+def open_volume(source: Source, *, check_forms: bool = True) -> Volume:
     image, name = load_image(source), name_of(source)
     if isinstance(image, nib.Cifti2Image):
         raise InputError(f"{name}: this is a CIFTI file, but a volume is needed. Give a NIfTI or MGZ image.")
@@ -155,7 +154,7 @@ def open_volume(source: Source, *, warn: bool = True) -> Volume:
             grid, differ = _nifti_grid(name, image, shape[:3])
     volume = Volume(name, image, grid, math.prod(shape[3:]), differ)
     require_within(name, volume.count, "targets")
-    if warn:
+    if check_forms:
         warn_of_forms([volume])
     return volume
 
@@ -163,8 +162,7 @@ def open_volume(source: Source, *, warn: bool = True) -> Volume:
 def warn_of_forms(volumes: Sequence[Volume]) -> None:
     if names := [volume.name for volume in volumes if volume.forms_differ]:
         others = f" (and {len(names) - 1} more files)" if len(names) > 1 else ""
-        text = f"{names[0]}{others}: its sform and qform differ. The sform is used; other software may use the qform."
-        warnings.warn(text, InputWarning, stacklevel=2)
+        warn(f"{names[0]}{others}: its sform and qform differ. The sform is used; other software may use the qform.")
 
 
 def _nifti_grid(name: str, image: Any, shape: tuple[int, ...]) -> tuple[Grid, bool]:

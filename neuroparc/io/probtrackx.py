@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import os
 import re
-import warnings
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Targets
 from neuroparc.data.targets import listing, plain_name
-from neuroparc.errors import InputError, InputWarning
+from neuroparc.errors import InputError, warn
 from neuroparc.io.files import collecting, read_text, refuse
 from neuroparc.io.limits import require_within
 from neuroparc.io.nifti import Volume, open_volume, warn_of_forms
@@ -66,7 +65,7 @@ def read_target_volumes(files: dict[str, list[Path]], seed: Seed) -> tuple[np.nd
         for column, paths in enumerate(files.values()):
             for path in paths:
                 with collecting(problems):
-                    volumes.append(volume := open_volume(path, warn=False))
+                    volumes.append(volume := open_volume(path, check_forms=False))
                     volume.require_single("a target's file")
                     if (key := (volume.grid.shape, volume.grid.affine.tobytes())) not in offsets:
                         volume.require_grid(seed.grid)
@@ -100,8 +99,7 @@ def logged_options(folder: Path) -> list[str] | None:
 def counting_method(folder: Path, values: np.ndarray) -> str | None:
     """What the values count. Only the log records --pd; without one, fractions leave it unknown."""
     if os.path.isdir(rerun := f"{folder.absolute()}+"):
-        text = f"{folder}: {rerun} exists too. A rerun of probtrackx2 writes there, so these results may be stale."
-        warnings.warn(text, InputWarning, stacklevel=2)
+        warn(f"{folder}: {rerun} exists too. A rerun of probtrackx2 writes there, so these results may be stale.")
     if options := logged_options(folder):
         return "length-weighted start" if "--pd" in options else "start"
     return "start" if (values == np.rint(values)).all() else None

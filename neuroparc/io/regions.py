@@ -32,7 +32,7 @@ def read_target_atlas(source: Source, table: AnyPath | None = None) -> tuple[Sit
     if isinstance(image, nib.Cifti2Image):
         sites = open_cifti(image).read_maps()[0].canonical()
     else:
-        volume = open_volume(image, warn=False)
+        volume = open_volume(image, check_forms=False)
         volume.require_single("a target atlas")
         sites = Sites.of_voxels(volume.grid, volume.where(lambda values: np.abs(values) > 0, "targets")[0])
         if not len(sites.ijk):

@@ -45,7 +45,7 @@ def _target_volumes(files: dict[str, list[Path]], problems: list[str]) -> dict[s
     facts, volumes = {"Format": "probtrackx2 seeds_to_* volumes", "Targets": f"{len(files)}: {listing(files)}"}, []
     for path in (path for paths in files.values() for path in paths):
         with collecting(problems):
-            volumes.append(volume := open_volume(path, warn=False))
+            volumes.append(volume := open_volume(path, check_forms=False))
             volume.require_single("a target's file")
             volume.take(_FIRST_VOXEL)
     if not volumes:

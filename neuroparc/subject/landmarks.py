@@ -1,13 +1,12 @@
 """Whether AC-PC landmarks and planned points can belong to the head that a result is in."""
 
 import re
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
 from neuroparc.data.targets import listing
-from neuroparc.errors import InputError, InputWarning
+from neuroparc.errors import InputError, warn
 from neuroparc.io.points import Points
 from neuroparc.io.result import Result
 from neuroparc.method.planning import AcpcFrame, gaps_to_seed
@@ -76,7 +75,7 @@ def _require_seed_fits(frame: AcpcFrame, result: Result, source: str) -> None:
     if (gap := gaps_to_seed(seed, frame.origin[None])[0]) > _ELSEWHERE_MM:
         raise InputError(f"{source}: the landmarks lie {gap:.0f} mm from the seed, so in another space. {_SAME_SPACE}")
     if np.linalg.norm([abs(centre[0]), *centre[1:]] - _THALAMUS) > _NEAR_MM:
-        _warn(
+        warn(
             f"{source}: the seed's centre has the AC-PC coordinates ({', '.join(f'{mm:.0f}' for mm in centre)}). "
             f"If it is a whole thalamus, the landmarks are misplaced or in another space. {_SAME_SPACE}"
         )
@@ -97,8 +96,4 @@ def require_points_near(points: Points, results: Sequence[Result]) -> None:
     if gaps.min() > _ELSEWHERE_MM:
         raise InputError(f"{nearest}, so the points are in another space. {_SAME_SPACE}")
     if far := [name for name, gap in zip(points.names, gaps, strict=True) if gap > _FAR_MM]:
-        _warn(f"{points.source}: over {_FAR_MM} mm from the seed: {listing(far)}. Check their side and their space.")
-
-
-def _warn(text: str) -> None:
-    warnings.warn(text, InputWarning, stacklevel=4)
+        warn(f"{points.source}: over {_FAR_MM} mm from the seed: {listing(far)}. Check their side and their space.")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +16,7 @@ from neuroparc.connectivity.misfit import seed_misfits, tractogram_misfits
 from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Profiles, Sites, Targets
 from neuroparc.data.targets import listing, repeated
-from neuroparc.errors import InputError, InputWarning
+from neuroparc.errors import InputError, warn
 from neuroparc.io.files import AnyPath, Source, companion, name_of, path_of, refuse_foreign
 from neuroparc.io.maps import read_seed, require_ending
 from neuroparc.io.outputs import Output, digest, guard_file
@@ -147,10 +146,9 @@ def profiles(
 
     scan = replace(scan, flags=(*where.flags, *scan.flags, *check_scan(scan, bilateral=True)))
     for flag in scan.flags:
-        warnings.warn(f"{flag} Results from these profiles will be flagged.", InputWarning, stacklevel=2)
+        warn(f"{flag} Results from these profiles will be flagged.")
     if holds_both_sides(mask):
-        text = "The seed holds a structure of both hemispheres. Label one side at a time, each with its own mask."
-        warnings.warn(text, InputWarning, stacklevel=2)
+        warn("The seed holds a structure of both hemispheres. Label one side at a time, each with its own mask.")
     if guard is not None:
         with guard.writing() as path:
             write_profiles(scan, path)
@@ -219,7 +217,7 @@ def atlas_targets(atlas: Source, table: AnyPath | None, seed: Seed | None = None
             elif len(present) < (1 - _MOST_UNMATCHED) * min(len(names), len(every)):
                 flags.append(f"{text}, and many of its own values have no name. The table may be another atlas's.")
             else:
-                warnings.warn(f"{text}; they are left out.", InputWarning, stacklevel=3)
+                warn(f"{text}; they are left out.")
     kept, xyz = np.isin(values, present), None
     numbers = np.where(kept, present.searchsorted(values), -1)
     if sites.grid is not None and (sites.vertex[kept] < 0).all():

@@ -1,12 +1,10 @@
 """The anatomy under a result, resampled for display only."""
 
-import warnings
-
 import numpy as np
 from scipy.ndimage import affine_transform
 
 from neuroparc.data.geometry import CORNERS, Grid, Seed
-from neuroparc.errors import InputError, InputWarning
+from neuroparc.errors import InputError, warn
 from neuroparc.io.files import Source
 from neuroparc.io.nifti import Volume, open_volume
 from neuroparc.views.scene import Scene
@@ -47,8 +45,7 @@ def _require_overlap(volume: Volume, scene: Scene) -> None:
             "Give this subject's own anatomy, registered to the space of the seed."
         )
     if not covered.all():
-        text = f"{volume.name}: it covers only {covered.mean():.0%} of the seed. Check that it is in the seed's space."
-        warnings.warn(text, InputWarning, stacklevel=2)
+        warn(f"{volume.name}: it covers only {covered.mean():.0%} of the seed. Check that it is in the seed's space.")
 
 
 def _resample(volume: Volume, onto: Grid) -> np.ndarray:
