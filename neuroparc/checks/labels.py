@@ -50,19 +50,18 @@ def label_values(subjects: Sequence[Subject], source: str) -> np.ndarray:
 
 def stray_values(subjects: Sequence[Subject]) -> dict[int, list[str]]:
     """The label values that are too rare to be structures, each with the people who have it."""
-    holders: dict[int, list[str]] = defaultdict(list)
-    scans, most_voxels, most_share = labelled(subjects), defaultdict[int, int](int), defaultdict[int, float](float)
+    scans, strays = labelled(subjects), {}
+    n_people = len({name for name, _ in scans})
+    sizes: dict[int, list[tuple[str, int, float]]] = defaultdict(list)
     for name, scan in scans:
         for value, count in zip(*np.unique(np.asarray(scan.labels), return_counts=True), strict=True):
-            holders[value].append(name)
-            most_voxels[value] = max(most_voxels[value], count)
-            most_share[value] = max(most_share[value], count / len(scan.profiles.seed))
-    n_people, strays = len({name for name, _ in scans}), {}
-    for value, names in holders.items():
+            sizes[int(value)].append((name, count, count / len(scan.profiles.seed)))
+    for value, found in sizes.items():
+        names, counts, shares = zip(*found, strict=True)
         people = list(dict.fromkeys(names))
-        tiny = most_voxels[value] <= _STRAY_VOXELS and len(people) <= max(1, n_people / 2)
-        if value and (tiny or (len(people) == 1 and n_people > 2 and most_share[value] <= _STRAY_SHARE)):
-            strays[int(value)] = people
+        tiny = max(counts) <= _STRAY_VOXELS and len(people) <= max(1, n_people / 2)
+        if value and (tiny or (len(people) == 1 and n_people > 2 and max(shares) <= _STRAY_SHARE)):
+            strays[value] = people
     return strays
 
 

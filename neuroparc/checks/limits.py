@@ -71,9 +71,8 @@ def limits(
         cause = "that needs at least 3 people" if same_protocol else "too few training scans were of this quality"
         unchecked.append(f"Whether the scan is as typical as left-out training scans: {cause}. Only gross faults show.")
     if "coherence" in usual and np.isfinite(sketch.coherence):
-        least = np.clip(
-            usual["coherence"] - noise * margin("coherence"), 0, 1 if same_protocol else _OTHER_PROTOCOL_COHERENCE
-        )
+        ceiling = 1 if same_protocol else _OTHER_PROTOCOL_COHERENCE
+        least = np.clip(usual["coherence"] - noise * margin("coherence"), 0, ceiling)
         # In a Gaussian-smooth map, the log of the correlation falls with the square of the distance.
         found["coherence"] = float(least ** max(1, sketch.spacing / reference.spacing) ** 2)
     else:

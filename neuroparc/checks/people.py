@@ -29,9 +29,8 @@ def identify(subjects: Sequence[Subject]) -> tuple[list[Subject], dict[int, int]
     person = [_plain_name(subject.name) for subject in subjects]
     copies: dict[int, int] = {}
     adds_something = set()
-    for (i, quality, scan), (first, first_quality, first_scan) in zip(
-        scans, (scans[j] for j in originals), strict=True
-    ):
+    for (i, quality, scan), original in zip(scans, originals, strict=True):
+        first, first_quality, first_scan = scans[original]
         if quality != first_quality:
             raise InputError(
                 f"{scan.profiles.source}: this {quality}-quality scan of {subjects[i].name} is the same as the "

@@ -77,9 +77,8 @@ def atlas_shift(supplied: np.ndarray, expected: np.ndarray, seed: Seed) -> float
         cores = np.maximum(maps - maps.min(axis=0), 1e-6) ** 2  # squared, so that a broad, faint skirt counts little
         return cores.T @ seed.xyz / cores.sum(axis=0)[:, None]
 
-    return float(
-        np.linalg.norm(np.average(centres(supplied) - centres(expected), axis=0, weights=expected.sum(axis=0)))
-    )
+    shift = np.average(centres(supplied) - centres(expected), axis=0, weights=expected.sum(axis=0))
+    return float(np.linalg.norm(shift))
 
 
 def check_known(

@@ -9,6 +9,7 @@ from typing import NoReturn
 import numpy as np
 
 from neuroparc.checks.scan import CLEAR_MAJORITY, majority_side, side_in_template, target_sides
+from neuroparc.checks.sketch import unit
 from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Profiles
 from neuroparc.data.sides import OTHER_SIDE, Side, side_of_name
@@ -55,9 +56,8 @@ def _side_of_midline(seed: Seed) -> Side | None:
 
 def _slant(seed: Seed) -> np.ndarray:
     """The correlations of x with y and z over the seed. A mirror negates them; a translation keeps them."""
-    centred = seed.xyz - seed.xyz.mean(axis=0)
-    unit = centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-6)
-    return unit[:, 0] @ unit[:, 1:]
+    columns = unit(seed.xyz - seed.xyz.mean(axis=0))
+    return columns[:, 0] @ columns[:, 1:]
 
 
 @dataclass(frozen=True, eq=False)

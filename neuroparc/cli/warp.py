@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -25,15 +26,7 @@ from neuroparc.cli.options import PATH, overwrite_option
 @click.option("--space", metavar="NAME", help="The space's name in the sidecar. [default: from the reference's name]")
 @click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="The new result's folder.")
 @overwrite_option
-def command(
-    result: Path,
-    reference: Path,
-    transform: tuple[str, ...],
-    moving: tuple[Path, ...],
-    space: str | None,
-    output: Path,
-    overwrite: bool,
-) -> None:
+def command(result: Path, reference: Path, output: Path, **options: Any) -> None:
     """Move a result onto another image's grid.
 
     RESULT is a result's folder, or a folder with both sides. Transforms may be those of ANTs or ITK (.mat, .txt, .tfm,
@@ -41,9 +34,7 @@ def command(
     """
     from neuroparc.subject.warp import warp
 
-    warped = warp(
-        result, reference, transform=transform, moving=moving, space=space, output=output, overwrite=overwrite
-    )
+    warped = warp(result, reference, output=output, **options)
     for one in warped if isinstance(warped, tuple) else [warped]:
         click.echo(f"{(one.identity['side'] or 'The result').capitalize()}, in {one.provenance['Space']}:\n{one}")
     click.echo(f"Wrote {output}")

@@ -30,11 +30,8 @@ def seed_misfits(seed: Seed, sites: Sites, values: np.ndarray) -> Iterator[str]:
     if seed.on_surface or sites.grid is None or sites.surface_sizes:
         return
     grids = (seed.grid, sites.grid)
-    if (
-        any(g.code == _SCANNER for g in grids)
-        and any(g.in_template for g in grids)
-        and not seed.grid.matches(sites.grid)
-    ):
+    spaces_differ = any(grid.code == _SCANNER for grid in grids) and any(grid.in_template for grid in grids)
+    if spaces_differ and not seed.grid.matches(sites.grid):
         yield (
             f"By their headers, the atlas is in {sites.grid.space} and the seed in {seed.grid.space}. "
             "Warp the atlas into the seed's space or, if it is there, correct its code (fslorient -setsformcode)."
@@ -59,8 +56,7 @@ def tractogram_misfits(
         return
     in_seed = Lookup(seed.grid, seed.index, np.zeros(len(seed), int))
     in_target = Lookup(sites.grid, sites.ijk[is_target], np.zeros(is_target.sum(), int))
-    atlas_centre = sites.grid.world((np.array(sites.grid.shape) - 1) / 2)
-    centres = [np.zeros(3), atlas_centre if own_centre is None else own_centre]
+    centres = [np.zeros(3), sites.grid.centre if own_centre is None else own_centre]
     if mirrored := _mirrored(tips, in_seed, in_target, centres):
         yield mirrored
     elif (share := _share_outside(tips[in_seed.at(tips) < 0], sites.grid, sites.ijk)) > _MOST_OUTSIDE:

@@ -85,9 +85,8 @@ class Lookup:
 
         empty = self.box < 0
         rim = ~empty & np.any([np.roll(empty, step, axis) for step in (-1, 1) for axis in range(3)], axis=0)
-        return KDTree(self._grid.world(np.argwhere(rim) + self._corner), balanced_tree=False), np.append(
-            self.box[rim], -1
-        )
+        tree = KDTree(self._grid.world(np.argwhere(rim) + self._corner), balanced_tree=False)
+        return tree, np.append(self.box[rim], -1)
 
     def _voxels(self, points: np.ndarray) -> np.ndarray:
         """(3, n) positions in the box: numpy is several times faster along rows than across them."""

@@ -41,6 +41,10 @@ class Grid:
     def spacing(self) -> np.ndarray:
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 
+    @property
+    def centre(self) -> np.ndarray:
+        return self.world((np.array(self.shape) - 1) / 2)
+
     def world(self, ijk: np.ndarray) -> np.ndarray:
         """Millimetre positions of (n, 3) voxel indices."""
         return ijk @ self.affine[:3, :3].T + self.affine[:3, 3]

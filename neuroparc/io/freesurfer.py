@@ -9,7 +9,6 @@ import numpy as np
 
 from neuroparc.data.geometry import Grid
 from neuroparc.errors import InputError
-from neuroparc.io.canonical import canonical_volumes
 from neuroparc.io.files import Source
 from neuroparc.io.maps import whole_labels
 from neuroparc.io.nifti import open_volume
@@ -112,7 +111,7 @@ def read_segmentation(source: Source) -> Segmentation:
     """Read a label image of any voxel size, axis order and field of view."""
     volume = open_volume(source)
     volume.require_single("a segmentation")
-    canonical, (values,) = volume.grid.canonical, canonical_volumes(volume)
+    canonical, (values,) = volume.grid.canonical, volume.canonical_volumes()
     labelled = values > 0.5
     if not labelled.any():
         raise InputError(f"{volume.name}: it has no labels. Give a segmentation such as FreeSurfer's aparc+aseg.mgz.")

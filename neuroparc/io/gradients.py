@@ -15,7 +15,6 @@ from scipy import ndimage
 
 from neuroparc.data.geometry import Grid
 from neuroparc.errors import InputError
-from neuroparc.io.canonical import canonical_volumes
 from neuroparc.io.files import AnyPath, Source, companion, name_of, parsing, path_of, read_text
 from neuroparc.io.nifti import Volume, open_volume
 
@@ -73,7 +72,7 @@ class DiffusionScan:
 
     def volumes(self) -> Iterator[np.ndarray]:
         """Each volume as float32. A voxel that is not a number takes its neighbours' mean; wild values are clipped."""
-        for stored in canonical_volumes(self.stack):
+        for stored in self.stack.canonical_volumes():
             with np.errstate(over="ignore"):
                 volume = stored.astype(np.float32, order="F")
             if not (known := np.isfinite(volume)).all():

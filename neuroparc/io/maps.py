@@ -233,9 +233,7 @@ def read_atlas(source: Source, seed: Seed) -> np.ndarray:
 
 def image_of(seed: Seed, values: np.ndarray) -> Any:
     """(n,) or (n, m) values as a NIfTI image on the seed's own grid, or as a dscalar for a surface seed."""
-    if isinstance(seed.space, Grid):
-        return volume_image(seed.space, seed.index, values)
-    return scalar_image(Sites.of_seed(seed), values)
+    return scalar_image(Sites.of_seed(seed), values) if seed.on_surface else volume_image(seed, values)
 
 
 def require_ending(path: AnyPath, seed: Seed) -> None:

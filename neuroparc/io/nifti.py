@@ -73,14 +73,17 @@ class Volume:
         ijk = np.unravel_index(np.concatenate(offsets), self.grid.shape, order="F")
         return np.column_stack(ijk), np.concatenate(values)
 
-    def volumes(self) -> Iterator[np.ndarray]:
-        """Each volume's real values in the shape of the grid, one at a time."""
+    def canonical_volumes(self) -> Iterator[np.ndarray]:
+        """Each volume's real values in turn, with its axes flipped and exchanged to those of `grid.canonical`."""
+        reorder = np.rint(np.linalg.solve(self.grid.affine, self.grid.canonical.affine)[:3, :3]).astype(int)
+        order, flipped = np.abs(reorder).argmax(axis=0), tuple(np.flatnonzero(reorder.sum(axis=0) < 0).tolist())
         with parsing(self.name, "an image"):
             pieces = []
             for _, start, piece in self._pieces():
                 pieces.append(np.array(self._scaled(piece)))
                 if start + len(piece) == math.prod(self.grid.shape):
-                    yield np.concatenate(pieces).reshape(self.grid.shape, order="F")
+                    stored = np.concatenate(pieces).reshape(self.grid.shape, order="F")
+                    yield np.flip(stored.transpose(order), flipped)
                     pieces = []
 
     def _scaled(self, stored: np.ndarray) -> np.ndarray:
@@ -88,9 +91,8 @@ class Volume:
         if data_scaling(self.image) == (1, 0):
             return stored
         # Only data that we read from the file ourselves are still unscaled.
-        return exact_zeros(
-            stored * np.float64(data.slope) + data.inter if data_file(self.image) else stored, self.image
-        )
+        real = stored * np.float64(data.slope) + data.inter if data_file(self.image) else stored
+        return exact_zeros(real, self.image)
 
     def _pieces(self) -> Iterator[tuple[int, int, np.ndarray]]:
         """(volume, offset in it, values) through the whole file. Each piece overwrites the last."""

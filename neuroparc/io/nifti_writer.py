@@ -13,7 +13,7 @@ import nibabel as nib
 import numpy as np
 from zlib_ng import zlib_ng
 
-from neuroparc.data.geometry import Grid
+from neuroparc.data.geometry import Grid, Seed
 from neuroparc.io.nifti import PIECE
 
 _NIFTI1_AXIS = 32767
@@ -47,18 +47,16 @@ def _header(grid: Grid, values: np.ndarray, intent: str) -> Any:
     return header
 
 
-def volume_image(grid: Grid, ijk: np.ndarray, values: np.ndarray, intent: str = "none") -> Any:
-    """(n,) or (n, m) values at (n, 3) voxels as a 3D or 4D image in memory, zero elsewhere."""
+def volume_image(seed: Seed, values: np.ndarray) -> Any:
+    """(n,) or (n, m) values on a seed as a 3D or 4D image in memory, zero elsewhere."""
     values = storable(values)
-    data = np.zeros((*grid.shape, *values.shape[1:]), values.dtype, order="F")
-    data[tuple(ijk.T)] = values
-    header = _header(grid, values, intent)
+    header = _header(seed.grid, values, "none")
     kind = nib.Nifti2Image if isinstance(header, nib.Nifti2Header) else nib.Nifti1Image
-    return kind(data, header.get_sform(), header)
+    return kind(seed.unmask(values), header.get_sform(), header)
 
 
 def write_volume(path: Path, grid: Grid, ijk: np.ndarray, values: np.ndarray, intent: str = "none") -> None:
-    """Save what `volume_image` gives, without ever holding a volume."""
+    """Save (n,) or (n, m) values at (n, 3) voxels, zero elsewhere, without ever holding a volume."""
     pieces = _pieces(grid, ijk, storable(values), intent)
     with path.open("wb") as stream:
         if path.suffix.lower() != ".gz":

@@ -41,19 +41,8 @@ _VOLUMES = ("dseg.nii.gz", "probseg.nii.gz", "uncertainty.nii.gz")
 _CIFTI = ("dseg.dlabel.nii", "probseg.dscalar.nii", "uncertainty.dscalar.nii")
 _MASK, _MESH, _POINTS = "mask.nii.gz", "seed.surf.gii", "centroids.mrk.json"
 _SAMPLES = "samples.npy.gz"
-_ENDINGS = (
-    *_VOLUMES,
-    *_CIFTI,
-    _MASK,
-    _MESH,
-    _POINTS,
-    _SAMPLES,
-    SIDECAR,
-    "dseg.tsv",
-    "probseg.json",
-    "structures.tsv",
-    *colour_tables(()),
-)
+_TABLES = ("dseg.tsv", "probseg.json", "structures.tsv", *colour_tables(()))
+_ENDINGS = (*_VOLUMES, *_CIFTI, _MASK, _MESH, _POINTS, _SAMPLES, SIDECAR, *_TABLES)
 _BELOW = (*SIDES, "anat", "ses-*", "ses-*/anat")  # where the commands put one subject's results
 _OWN_KEYS = ("GeneratedBy", "LabelMap", "Quality", "BrainStructure")
 _STRUCTURE_COLUMNS = [column.name for column in fields(Structure)]

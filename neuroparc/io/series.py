@@ -73,9 +73,8 @@ def read_group_maps(source: Source) -> tuple[Sites, np.ndarray, Targets]:
         maps, names = np.nan_to_num(maps, posinf=np.inf), column_names(cifti.map_axis)
     else:
         volume = open_volume(image)
-        maps = np.nan_to_num(
-            volume.take(np.arange(math.prod(volume.grid.shape)), np.float32), copy=False, posinf=np.inf
-        )
+        maps = volume.take(np.arange(math.prod(volume.grid.shape)), np.float32)
+        np.nan_to_num(maps, copy=False, posinf=np.inf)
         (used,) = np.nonzero(maps.any(axis=1))
         ijk = np.column_stack(np.unravel_index(used, volume.grid.shape, order="F"))
         sites, maps = Sites.of_voxels(volume.grid, ijk), maps[used]

@@ -32,9 +32,8 @@ _SYNONYMS = {
 }
 _FORMULA = r"(?='*[=+\-@\t\r])"  # a spreadsheet would run a cell that starts so
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_TOTAL = re.compile(
-    r"((grand|sub) ?)?(totals?|sum)( *[:(=].*| +\d+( \w+)?)?", re.IGNORECASE
-)  # a spreadsheet's last row
+# A spreadsheet's last row.
+_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum)( *[:(=].*| +\d+( \w+)?)?", re.IGNORECASE)
 
 # A label table's columns, and what stands for each in the tables that come with atlases.
 _LABEL_COLUMNS = {
@@ -266,10 +265,9 @@ def _lookup_table(path: AnyPath) -> list[Record]:
         if not entry.sub("", text).strip():
             for found in entry.finditer(text):
                 color = "".join(f"{int(found[c]):02x}" for c in "rgb") if "r" in entry.groupindex else ""
-                record = records.setdefault(
-                    found["index"], Record(index=found["index"], name=found["name"], color=color)
-                )
+                record = Record(index=found["index"], name=found["name"], color=color)
                 record.where = str(path)
+                records.setdefault(found["index"], record)
             break
     return list(records.values())
 

@@ -241,8 +241,8 @@ def _flirt(path: Path, matrix: np.ndarray, ends: _Ends, inverse: bool) -> Transf
 def _fsl(path: Path, point_map: Linear | DisplacementField, source: Grid, target: Grid, assumed: bool) -> Transform:
     """An assumed moving image is refused if it would lie askew or off centre: the seed was cropped or reoriented."""
     if assumed:
-        centre = target.world((np.array([target.shape]) - 1) / 2)
-        offset = np.linalg.norm(point_map(centre) - source.world((np.array(source.shape) - 1) / 2))
+        centre = target.centre[None]
+        offset = np.linalg.norm(point_map(centre) - source.centre)
         if offset > _MOST_OFF_CENTRE_MM or rotation_degrees(jacobians(point_map, centre).sum(axis=0)) > _MOST_DEGREES:
             raise InputError(
                 f"{path}: as an FSL transform, it does not seem to start from the result's grid ({source}). "

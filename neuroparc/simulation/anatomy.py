@@ -121,9 +121,8 @@ def anatomy_image(seed: Seed) -> tuple[Grid, np.ndarray]:
     image = np.ones(len(xyz), np.float32)
     for centre, axes, intensity in _SURROUNDINGS:
         image[np.linalg.norm((xyz - centre) / axes, axis=1) < 1] = intensity
-    ijk = seed.grid.voxel(xyz * mirror("left" if seed.xyz[:, 0].mean() < 0 else "right"))
-    inside = seed.unmask(np.ones(len(seed), bool))[tuple(np.clip(ijk, 0, np.array(seed.grid.shape) - 1).T)]
-    image[inside] = _THALAMUS_INTENSITY
+    side = "left" if seed.xyz[:, 0].mean() < 0 else "right"
+    image[seed.rows_at(xyz * mirror(side)) >= 0] = _THALAMUS_INTENSITY
     kernels = [gaussian_matrix(np.arange(n), np.arange(n), 0.8) for n in grid.shape]
     blurred = convolve_box(image.reshape(*grid.shape, 1), [k / k.sum(axis=1, keepdims=True) for k in kernels])
     return grid, np.round(200 * blurred[..., 0]).astype(np.uint8)

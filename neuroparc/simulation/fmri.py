@@ -50,6 +50,5 @@ def rest(rng: np.random.Generator, person: Person, n_times: int = 200, noise: fl
     confounds = np.column_stack([1.4 * np.cos(np.linspace(0, 4, n_times)), motion])
     signal += confounds @ rng.normal(1, 0.5, (2, signal.shape[1])) + noise * _NOISE * rng.normal(size=signal.shape)
     index = np.vstack([person.seed.index, slab.index])
-    brain = Seed.of_voxels(slab.grid, index)
-    order = Seed(slab.grid, index).unmask(np.arange(len(index)))[tuple(brain.index.T)]
+    brain, order = Seed.of_voxels(slab.grid, index), slab.grid.canonical_order(index)
     return Run(brain, (1000 + 5 * signal[:, order]).astype(np.float32), confounds, sources)

@@ -105,9 +105,8 @@ def _space_name(reference: Path | None) -> str:
     """The space or template that a BIDS name gives, or else the file's stem."""
     if reference is None:
         return "reference"
-    entity = re.search(r"(?:^|_)(?:space|tpl)-([^_.]+)", reference.name) or re.match(
-        r"sub-.*_(T[12]w)\.", reference.name
-    )
+    name = reference.name
+    entity = re.search(r"(?:^|_)(?:space|tpl)-([^_.]+)", name) or re.match(r"sub-.*_(T[12]w)\.", name)
     return entity[1] if entity else companion(reference, "").name
 
 

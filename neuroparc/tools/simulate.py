@@ -12,7 +12,7 @@ from neuroparc.errors import InputError
 from neuroparc.io.maps import write_map
 from neuroparc.io.outputs import guard_folder
 from neuroparc.io.tables import write_table
-from neuroparc.simulation.anatomy import anatomy_image
+from neuroparc.simulation.anatomy import anatomy_image, cortical_targets
 from neuroparc.simulation.diffusion import TABLE, random_person, simulate_cohort
 
 
@@ -59,7 +59,7 @@ def simulate(
         if fmri:
             _write_fmri(folder, rng, subjects, voxel_size, targets, degradation, side)
         else:
-            cohort, table = simulate_cohort(
+            cohort, _ = simulate_cohort(
                 rng,
                 subjects,
                 pairs=pairs,
@@ -70,9 +70,8 @@ def simulate(
                 side=side,
             )
             write_table(folder / "cohort.tsv", [_write_subject(folder, subject) for subject in cohort])
-            write_table(folder / "labels.tsv", [vars(label) for label in table])
-            assert cohort[0].high
-            write_table(folder / "targets.tsv", _target_rows(cohort[0].high.profiles.targets))
+        write_table(folder / "labels.tsv", [vars(label) for label in TABLE])
+        write_table(folder / "targets.tsv", _target_rows(cortical_targets(targets, side)))
     return Path(output) / "cohort.tsv"
 
 
@@ -121,8 +120,6 @@ def _write_fmri(
     write_map(folder / "regions.nii.gz", slab, regions + 1)
     write_map(folder / "maps.nii.gz", slab, maps)
     write_table(folder / "regions.tsv", [{"index": i + 1, "name": n} for i, n in enumerate(people[0].targets.names)])
-    write_table(folder / "targets.tsv", _target_rows(people[0].targets))
-    write_table(folder / "labels.tsv", [vars(label) for label in TABLE])
     rows = []
     for number, (own, person) in enumerate(zip(streams, people, strict=True)):
         name, run = f"sub-{number + 1:02d}", rest(own, person, noise=noise)

@@ -16,6 +16,7 @@ from neuroparc.views.style import TINT
 
 _DISPLAY_MODES = {"xyz": "ortho", "xy": "yx"}  # nilearn's names, where they are not simply the axes that are cut
 _TAG = {"color": "white", "zorder": 1000, "bbox": {"boxstyle": "round,pad=0.15", "color": "#00000099", "lw": 0}}
+_SCALE_BAR = {"units": " mm", "color": "white", "fontsize": 6, "pad": 0.3, "sep": 2, "frameon": True, "borderpad": 0.4}
 MOST_MAGNIFICATION = 2.5
 _LARGE = 1.4  # inches; a slice at least this tall has room for larger type, a scale bar and the points' numbers
 
@@ -43,15 +44,7 @@ class SlicePainter:
             name, size = content.sides[cut.owner].capitalize(), 8 if _is_large(sheet, box) else 6
             first.ax.text(0.03, 0.97, name, va="top", weight="bold", size=size, transform=first.ax.transAxes, **_TAG)
         if _is_large(sheet, box) or magnified:
-            bar = {
-                "size": 5 if magnified else 10,
-                "units": " mm",
-                "color": "white",
-                "fontsize": 6,
-                "pad": 0.3,
-                "sep": 2,
-            }
-            last.draw_scale_bar("#00000099", frameon=True, borderpad=0.4, **bar)
+            last.draw_scale_bar("#00000099", size=5 if magnified else 10, **_SCALE_BAR)
         return display
 
     @cached_property
@@ -139,16 +132,8 @@ def _draw_mark(axes: Any, mark: Mark, plane: Plane, within: bool, large: bool) -
         axes.add_artist(Circle((x, y), mark.radius, fill=False, color="white", **{"zorder": 700} | line))
     symbol = {"marker": "o", "markersize": 3.6 * scale} if mark.value else {"marker": "P", "markersize": 4.5 * scale}
     fill = {"markerfacecolor": "white" if within else "none", "markeredgecolor": mark.colour}
-    axes.plot(
-        x,
-        y,
-        scalex=False,
-        scaley=False,
-        markeredgewidth=(0.8 if mark.value else 0.4) * scale,
-        **symbol,
-        **fill,
-        **outlined,
-    )
+    edge = (0.8 if mark.value else 0.4) * scale
+    axes.plot(x, y, scalex=False, scaley=False, markeredgewidth=edge, **symbol, **fill, **outlined)
     if large and (caption := mark.captions[plane.through]):
         place = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
         axes.annotate(caption, (x, y), color="white", size=6.5, weight="bold", **place, **outlined)
