@@ -3,8 +3,6 @@
 Nodes are numbered from 0, as the estimators' columns are. Edges have a "length" and a "weight", 1 / length^2.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

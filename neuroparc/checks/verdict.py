@@ -1,7 +1,5 @@
 """Measures to reasons, in plain words."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from neuroparc.checks.limits import CHANCE, failed, limits, repair_limit

@@ -1,7 +1,5 @@
 """From a time series to signed profiles: clean it, find the targets' time courses, and relate the seed to them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Signs that a seed, an atlas and a tractogram are not in one space. No format proves it, so each sign is a flag."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import product
 

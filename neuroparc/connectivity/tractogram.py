@@ -1,7 +1,5 @@
 """Stream a tractogram through the counters, on several threads and in bounded memory."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections import deque

@@ -1,7 +1,5 @@
 """Names and colours for label values."""
 
-from __future__ import annotations
-
 import colorsys
 from collections import Counter
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Which column is which: targets correspond by name, and dense columns by position."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence

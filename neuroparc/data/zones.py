@@ -1,7 +1,5 @@
 """Which zone each target is in, however its name is spelled."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase

@@ -1,7 +1,5 @@
 """The sparse Bayesian linear classifiers as scikit-learn estimators."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """The transfer of a fitted linear estimator to data of another quality."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, Self
 

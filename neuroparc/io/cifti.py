@@ -1,7 +1,5 @@
 """CIFTI-2 matrices. What an axis holds is decided by its type, never by the file's name or intent code."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

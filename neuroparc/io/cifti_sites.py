@@ -1,7 +1,5 @@
 """A CIFTI brain-model axis: which voxel or vertex each position is. Their order in a file is arbitrary."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

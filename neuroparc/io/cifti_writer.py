@@ -1,7 +1,5 @@
 """CIFTI-2 files as Workbench demands them: maps on axis 0, each structure in one run, and the right intent."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

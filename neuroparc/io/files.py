@@ -1,7 +1,5 @@
 """What every reader shares: naming an input, opening it, and turning a library's failure into our own error."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

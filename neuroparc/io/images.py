@@ -1,7 +1,5 @@
 """Opening an image: its header is read and checked, and its data are left on disk."""
 
-from __future__ import annotations
-
 import math
 import re
 from io import BufferedIOBase

@@ -1,7 +1,5 @@
 """Seeds, and maps on a seed: labels, atlases and any other values, in NIfTI, MGZ or CIFTI."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re

@@ -1,7 +1,5 @@
 """Volumes (NIfTI and MGZ), read a piece at a time so that only the voxels asked for are ever held."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

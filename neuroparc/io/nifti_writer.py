@@ -1,7 +1,5 @@
 """Writing values at a few voxels as a whole volume, under a new header: a mask's own would rescale them."""
 
-from __future__ import annotations
-
 import math
 import struct
 from collections.abc import Iterator

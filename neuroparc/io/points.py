@@ -1,7 +1,5 @@
 """Named points, from a table or from 3D Slicer's markups, as RAS millimetres."""
 
-from __future__ import annotations
-
 import csv
 import os
 import re

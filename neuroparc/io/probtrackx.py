@@ -1,7 +1,5 @@
 """probtrackx2's per-target volumes (--os2t), and what its log says about a run."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re

@@ -1,7 +1,5 @@
 """The optional settings that say how to find the seed and the targets in a user's files."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Target atlases: the region that each voxel or vertex lies in, and what the regions are called."""
 
-from __future__ import annotations
-
 import os
 import re
 from contextlib import suppress

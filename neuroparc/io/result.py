@@ -1,7 +1,5 @@
 """A result, and its folder."""
 
-from __future__ import annotations
-
 import gzip
 import hashlib
 import math

@@ -1,7 +1,5 @@
 """Functional time series in NIfTI or CIFTI, with their group maps and confounds."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -8,8 +8,6 @@ Where the file system has no links, the old files are moved aside instead: some 
 the next run, but old and new are never mixed.
 """
 
-from __future__ import annotations
-
 import errno
 import json
 import os

@@ -1,7 +1,5 @@
 """A tree of JSON values and arrays in one file: a zip that `numpy.load` opens too. Nothing in it is ever executed."""
 
-from __future__ import annotations
-
 import json
 import os
 from functools import cache

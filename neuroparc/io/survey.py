@@ -1,7 +1,5 @@
 """What can be said of a file or folder when no seed is given. Volumes and FSL's matrices are read to their end."""
 
-from __future__ import annotations
-
 from collections import Counter
 from pathlib import Path
 

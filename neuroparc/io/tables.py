@@ -1,7 +1,5 @@
 """Tables as people save them: one reader and one writer, and the target and label tables built on them."""
 
-from __future__ import annotations
-
 import csv
 import math
 import re

@@ -3,8 +3,6 @@
 The first two are parsed here, since nibabel's loop over streamlines would take longer than all the counting.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

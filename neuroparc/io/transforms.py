@@ -5,8 +5,6 @@ negated: that holds only where both images share one radiological grid. Nor for 
 twelve numbers as an affine, and skips the only transform of an .h5 file that is not a composite.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence

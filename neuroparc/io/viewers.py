@@ -1,7 +1,5 @@
 """Colour tables and points, each as one viewer reads them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

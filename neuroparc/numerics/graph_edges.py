@@ -1,7 +1,5 @@
 """A `Graph` from pairs of nodes, a networkx graph or an adjacency matrix, and back to networkx."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Factorisations that stand in for matrices too large to form."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Which columns of a profile are neighbours: by anatomy where it is known, else by co-activation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Where a result's structures lie in AC-PC coordinates, and how far planned points are from them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Make profiles from a tractogram or a functional time series."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Sequence

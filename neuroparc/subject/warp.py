@@ -1,7 +1,5 @@
 """Move a result onto another image's grid, such as the planning T1 or a template."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What a file or folder holds, and everything that is wrong with it, before a long run."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Sequence

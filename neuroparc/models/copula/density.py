@@ -6,8 +6,6 @@ Class k maps each number monotonically to a latent z ~ N(0, R_k), which is a Gau
 a count of zero, says only that z lies in an interval. Categories follow a forest of conditional tables.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The loop shared by every linear classifier: expand the likelihood, let a rule tune the prior, find the mode."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Sparse Bayesian linear classifiers on plain arrays, and the transfer of one to scans of another quality."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ The prior is W = shift + diag(variance)^1/2 z_0 + rho (m + L z_1) for standard n
 posterior of a source classifier, if there is one. In terms of z nothing is singular, however much is pruned.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
