@@ -55,19 +55,12 @@ def measure(
 ) -> Measurements:
     """Measure each structure of a result against planned points, and in AC-PC coordinates.
 
-    Parameters
-    ----------
-    result
-        A result or its folder, a folder with both sides, or a list of the left and the right result.
-    points
-        Contacts or targets: a table of name, x, y and z in the result's RAS millimetres, Slicer markups
-        (.mrk.json or .fcsv), or a dict from name to RAS position. Without them, each structure gets one row.
-    acpc
-        Likewise the landmarks AC, PC and midline, which is a point above both between the hemispheres.
-    output
-        The .tsv file to write, if any.
-    overwrite
-        Also replace a file that was edited, or written for other results or points, or by another program.
+    result: a result or its folder, a folder with both sides, or a list of the left and the right result.
+    points: contacts or targets: a table of name, x, y and z in the result's RAS millimetres, Slicer markups (.mrk.json
+        or .fcsv), or a dict from name to RAS position. Without them, each structure gets one row.
+    acpc: likewise the landmarks AC, PC and midline, which is a point above both between the hemispheres.
+    output: the .tsv file to write, if any.
+    overwrite: also replace a file that was edited, or written for other results or points, or by another program.
     """
     if output is not None and Path(output).suffix.lower() not in (".tsv", ".txt"):
         raise InputError(f"{output}: the output is a table separated by tabs. Give it a name that ends in .tsv.")

@@ -84,29 +84,28 @@ def profiles(
     The result goes straight into `parcellate` or `label`. What looks unlikely is in its `flags`, is given as a
     warning, and flags every result made from it.
 
-    Args:
-        source: A .tck, .trk or .trx tractogram, or a NIfTI or CIFTI time series.
-        output: A .nii.gz or .dscalar.nii to write, with a .json beside it.
-        seed: The seed's mask. A CIFTI time series may use `structure` instead.
-        target_atlas: A label image whose regions are the targets.
-        target_names: A table that names and selects the regions, or names the maps; or "desikan" or "destrieux".
-        maps: Group maps, which are the targets of dual regression.
-        method: "passage", "start" or "endpoint" for a tractogram, "correlation" for a time series with an atlas,
-            and "dual-regression", "sparse" or "spatial-sparse" with maps. The first of each is the default.
-        weights: A weight for each streamline, from tcksift2.
-        radius: How far, in millimetres, an end point may be from its target; 4 by default.
-        start_points: Where each streamline was seeded, from tckgen -output_seeds; by default its first point.
-        confounds: A table of signals to remove, with a row for each volume.
-        confound: The columns of that table to use, in which * stands for any text; all by default.
-        high_pass: Remove changes slower than this many Hz.
-        low_pass: Remove changes faster than this many Hz.
-        tr: The repetition time in seconds, which the filters need.
-        seed_value: The seed is this label, or these labels, of a segmentation.
-        seed_threshold: The seed is everything above this value.
-        structure: The seed's CIFTI structure, such as "thalamus_left".
-        seed_axis: The seed's axis in a dense connectome; a time series has only one.
-        surface: The GIFTI mesh of a seed on surface vertices.
-        overwrite: Also replace files that were edited, or that another run or program wrote.
+    source: a .tck, .trk or .trx tractogram, or a NIfTI or CIFTI time series.
+    output: a .nii.gz or .dscalar.nii to write, with a .json beside it.
+    seed: the seed's mask. A CIFTI time series may use `structure` instead.
+    target_atlas: a label image whose regions are the targets.
+    target_names: a table that names and selects the regions, or names the maps; or "desikan" or "destrieux".
+    maps: group maps, which are the targets of dual regression.
+    method: "passage", "start" or "endpoint" for a tractogram, "correlation" for a time series with an atlas,
+        and "dual-regression", "sparse" or "spatial-sparse" with maps. The first of each is the default.
+    weights: a weight for each streamline, from tcksift2.
+    radius: how far, in millimetres, an end point may be from its target; 4 by default.
+    start_points: where each streamline was seeded, from tckgen -output_seeds; by default its first point.
+    confounds: a table of signals to remove, with a row for each volume.
+    confound: the columns of that table to use, in which * stands for any text; all by default.
+    high_pass: remove changes slower than this many Hz.
+    low_pass: remove changes faster than this many Hz.
+    tr: the repetition time in seconds, which the filters need.
+    seed_value: the seed is this label, or these labels, of a segmentation.
+    seed_threshold: the seed is everything above this value.
+    structure: the seed's CIFTI structure, such as "thalamus_left".
+    seed_axis: the seed's axis in a dense connectome; a time series has only one.
+    surface: the GIFTI mesh of a seed on surface vertices.
+    overwrite: also replace files that were edited, or that another run or program wrote.
     """
     name = name_of(source)
     refuse_foreign(name)

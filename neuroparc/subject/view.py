@@ -47,28 +47,19 @@ def view(
 ) -> Displays | None:
     """Draw one subject's report, and return the figure's nilearn displays; for .html, nothing.
 
-    Parameters
-    ----------
-    result
-        A result or its folder, a folder with both sides, or a list of the left and the right result.
-    output
-        A .pdf, .png or .svg file for the figure, or an .html file for the interactive page. Without it, the figure
+    result: a result or its folder, a folder with both sides, or a list of the left and the right result.
+    output: a .pdf, .png or .svg file for the figure, or an .html file for the interactive page. Without it, the figure
         is left open for `plt.show()` or a notebook.
-    background
-        The subject's own anatomy, in the result's world space. By default, an anatomy.nii.gz beside left/ and right/.
-    title
-        The heading. By default it names the subject, or else the folder.
-    points
-        What `measure` returned or the table that it wrote; or points as `measure` takes them, which are then measured.
-    through
-        Where the slices cross: the name of a structure or a point, or (x, y, z) in RAS millimetres. A list gives a
+    background: the subject's own anatomy, in the result's world space. By default, an anatomy.nii.gz beside left/ and
+        right/.
+    title: the heading. By default it names the subject, or else the folder.
+    points: what `measure` returned or the table that it wrote; or points as `measure` takes them, which are then
+        measured.
+    through: where the slices cross: the name of a structure or a point, or (x, y, z) in RAS millimetres. A list gives a
         row of slices for each. By default each side has one row, where it shows the most of its structures.
-    slices
-        Which of "sagittal", "coronal" and "axial" to draw.
-    panels
-        Which of "labels", "uncertainty" and "probability" to draw, in order.
-    overwrite
-        Also replace a file that was edited, or drawn from another result, or written by another program.
+    slices: which of "sagittal", "coronal" and "axial" to draw.
+    panels: which of "labels", "uncertainty" and "probability" to draw, in order.
+    overwrite: also replace a file that was edited, or drawn from another result, or written by another program.
     """
     ending = None if output is None else Path(output).suffix.lower()
     if ending not in (None, *FORMATS):

@@ -43,24 +43,15 @@ def warp(
 ) -> Result | tuple[Result, ...]:
     """Give a result on the grid of another image; for both sides, the left and the right one.
 
-    Parameters
-    ----------
-    result
-        A result or its folder, or a folder with both sides.
-    reference
-        The image whose grid and space the new result takes.
-    transform
-        Files of ANTs, ITK, FSL, FreeSurfer or MRtrix3 that take the result's image to the reference. List several as
-        for antsApplyTransforms, with the one nearest the reference first; "[file,1]" inverts a matrix. A 4x4 array
-        moves RAS points towards the reference. With none, both images must already share their world coordinates.
-    moving
-        The input image of each FSL transform, in the same order. A lone one defaults to the result's grid.
-    space
-        The space's name in the sidecar. By default it is taken from the reference's file name.
-    output
-        The folder to write, if any. Both sides go into its left/ and right/.
-    overwrite
-        Also replace files that were edited, or written for another result or reference, or by another program.
+    result: a result or its folder, or a folder with both sides.
+    reference: the image whose grid and space the new result takes.
+    transform: files of ANTs, ITK, FSL, FreeSurfer or MRtrix3 that take the result's image to the reference. List
+        several as for antsApplyTransforms, with the one nearest the reference first; "[file,1]" inverts a matrix. A 4x4
+        array moves RAS points towards the reference. With none, both images must already share their world coordinates.
+    moving: the input image of each FSL transform, in the same order. A lone one defaults to the result's grid.
+    space: the space's name in the sidecar. By default it is taken from the reference's file name.
+    output: the folder to write, if any. Both sides go into its left/ and right/.
+    overwrite: also replace files that were edited, or written for another result or reference, or by another program.
     """
     results, image, transforms, movings = as_results(result), open_volume(reference), _list(transform), _list(moving)
     file = path_of(reference)

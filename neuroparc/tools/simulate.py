@@ -32,14 +32,18 @@ def simulate(
 ) -> Path:
     """Simulate a cohort in the folder `output`, and return the path of its table.
 
-    Beside cohort.tsv are targets.tsv, labels.tsv and sub-XX/{seed,hq,lq,labels,anatomy}.nii.gz. There are `subjects`
-    with labels and a high-quality scan, of whom `pairs` (by default all) have a low-quality one too, and `low_only`
-    more with only that. Each has a thalamus of the given `side`, in voxels of `voxel_size` mm, and `targets` cortical
-    targets. `degradation` says how poor the low-quality scans are, and the same `random_seed` gives the same cohort.
-    An earlier simulation of that side is replaced; with `overwrite`, so are any other files of the same names.
+    Beside cohort.tsv are targets.tsv, labels.tsv and sub-XX/{seed,hq,lq,labels,anatomy}.nii.gz.
 
-    With `fmri`, each subject has a resting run, bold.nii.gz with confounds.tsv, and hq.nii.gz holds its correlations
-    with the cohort's regions.nii.gz; maps.nii.gz holds the group maps, and `degradation` scales the run's noise.
+    subjects: how many have labels and a high-quality scan.
+    pairs: how many of those have a low-quality scan too; by default all.
+    low_only: how many more have only a low-quality scan.
+    voxel_size, side: each has a thalamus of this hemisphere, in voxels of this size in millimetres.
+    targets: the number of cortical targets.
+    degradation: how poor the low-quality scans are; with `fmri`, how noisy the run is.
+    random_seed: the same one gives the same cohort.
+    fmri: give each a resting run, bold.nii.gz with confounds.tsv. Then hq.nii.gz holds its correlations with the
+        cohort's regions.nii.gz, and maps.nii.gz holds the group maps.
+    overwrite: replace any files of the same names, and not only an earlier simulation of that side.
     """
     _require_within("--subjects", subjects, 1, 1000)
     _require_within("--low-only", low_only, 0, 1000)
