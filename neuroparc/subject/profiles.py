@@ -68,7 +68,7 @@ def profiles(
     radius: float | None = None,
     start_points: AnyPath | None = None,
     confounds: AnyPath | None = None,
-    confound: Sequence[str] = (),
+    confound: str | Sequence[str] = (),
     high_pass: float | None = None,
     low_pass: float | None = None,
     tr: float | None = None,
@@ -135,7 +135,7 @@ def profiles(
     else:
         from neuroparc.connectivity.functional import Cleaning, connectivity
 
-        cleaning = Cleaning(confounds, confound, high_pass, low_pass, tr)
+        cleaning = Cleaning(confounds, [confound] if isinstance(confound, str) else confound, high_pass, low_pass, tr)
         values = connectivity(
             series, where.sites, where.columns, where.targets, name_of(target_image), method, cleaning
         )

@@ -133,3 +133,12 @@ def test_functional_profiles_train_and_parcellate(study):
     )
     found = result
     assert np.mean(found.labels == read_labels(study / "sub-04/labels.nii.gz", found.seed)) > 0.75
+
+
+def test_one_confound_may_be_named_without_a_list(study, run):
+    bold, files, _ = run
+    alone, listed, every = (
+        profiles(bold, target_atlas=study / "regions.nii.gz", confound=chosen, **files).values
+        for chosen in ("motion", ["motion"], ())
+    )
+    assert np.array_equal(alone, listed) and not np.allclose(alone, every, atol=1e-3)
