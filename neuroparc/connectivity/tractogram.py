@@ -1,7 +1,6 @@
 """Stream a tractogram through the counters, on several threads and in bounded memory."""
 
 import logging
-import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,8 +16,9 @@ from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath, parsing
 from neuroparc.io.limits import require_within
 from neuroparc.io.tractogram import Block, read_blocks, read_start_points, read_weights
+from neuroparc.numerics.threads import threads
 
-_THREADS = min(4, os.cpu_count() or 1)  # one thread reads, and cannot feed more
+_MOST_THREADS = 4  # one thread reads, and cannot feed more
 _SAMPLE = 4096  # streamlines whose tips are kept, at most; enough to know a share within 2%
 _UNSTORED_MM = 2
 _FAR_MM = 1e6  # a tip beyond this is damage, and an empty streamline has NaN
@@ -129,12 +129,12 @@ def _mismatch(weights: AnyPath | None, path: AnyPath, how: str) -> InputError:
 def _in_order(tally: Callable[[Block, int], Tally], blocks: Iterator[Block]) -> Iterator[tuple[Block, Tally]]:
     """Each block and its tally. Unlike `Executor.map`, this reads only a few blocks ahead."""
     waiting: deque[tuple[Block, Future[Tally]]] = deque()
-    first = 0
-    with threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
+    first, n_threads = 0, threads(_MOST_THREADS)
+    with threadpool_limits(1), ThreadPoolExecutor(n_threads) as pool:
         for block in blocks:
             waiting.append((block, pool.submit(tally, block, first)))
             first += len(block.ends)
-            if len(waiting) > 2 * _THREADS:
+            if len(waiting) > 2 * n_threads:
                 oldest, future = waiting.popleft()
                 yield oldest, future.result()
         yield from ((block, future.result()) for block, future in waiting)

@@ -1,7 +1,9 @@
+import os
 import shutil
 import subprocess
 import tracemalloc
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import nibabel as nib
 import numpy as np
@@ -13,9 +15,11 @@ from scipy.spatial.transform import Rotation
 from trx import trx_file_memmap as trx
 
 from neuroparc import InputError, profiles
+from neuroparc.connectivity import tractogram as counting
 from neuroparc.io import tractogram
 from neuroparc.io.profiles import read_profiles
 from neuroparc.io.zones import atlas_path
+from neuroparc.numerics.threads import single_thread
 
 needs_mrtrix = pytest.mark.skipif(not shutil.which("tckmap"), reason="MRtrix3 is not installed")
 AFFINE = nib.affines.from_matvec(Rotation.from_rotvec([0.2, -0.1, 0.3]).as_matrix() * [-2, 1.5, 2.5], [20, -30, -9])
@@ -305,3 +309,12 @@ def test_damaged_bytes_raise_only_our_own_errors(scene, tmp_path, kind):
         except InputError:
             refused += 1
     assert refused
+
+
+def test_a_job_of_a_batch_counts_on_one_thread(scene, monkeypatch):
+    sizes = []
+    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    monkeypatch.setattr(counting, "ThreadPoolExecutor", lambda size: sizes.append(size) or ThreadPoolExecutor(size))
+    with single_thread():
+        in_batch = count(scene)
+    assert np.array_equal(in_batch, count(scene)) and sizes == [1, 4]
