@@ -25,6 +25,7 @@ from neuroparc.io.reading import Reading
 from neuroparc.io.result import SIDECAR, load_result, results_under
 from neuroparc.io.survey import grid_text, survey
 from neuroparc.io.tables import read_label_names, read_table, read_targets
+from neuroparc.io.tractogram import is_tractogram
 from neuroparc.tools.inspect_cohort import inspect_cohort, inspect_scan
 
 _ZIP = b"PK\x03\x04"
@@ -113,7 +114,7 @@ def _kind(source: AnyPath) -> str:
     if results_under(path):
         return "result"
     with parsing(path, "a readable file"):
-        if path.is_dir():
+        if path.is_dir() or is_tractogram(path):  # a .trx is a zip, as a model is
             return "profiles"
         refuse_foreign(path)
         with path.open("rb") as stream:

@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import shutil
+import zipfile
 from dataclasses import replace
 
 import nibabel as nib
@@ -268,3 +269,13 @@ def test_inspect_finds_the_odd_target_of_a_folder_without_a_seed(tmp_path):
     (run / "seeds_to_V1.nii.gz").write_bytes(gzip.compress(b"not an image"))
     text = inspected(run)
     assert "seeds_to_10.nii.gz: its grid" in text and "seeds_to_V1.nii.gz: it is trunc" in text and "2 problems" in text
+
+
+def test_inspect_takes_a_trx_for_a_tractogram_though_it_is_a_zip(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.trx", "w") as archive:
+        archive.writestr("header.json", "{}")
+    report = neuroparc.inspect(tmp_path / "a.trx")
+    assert report.kind == "profiles"
+    assert report.problems == [
+        f"{tmp_path / 'a.trx'}: this is a tractogram. Make profiles from it with `neuroparc profiles`."
+    ]
