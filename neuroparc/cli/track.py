@@ -3,9 +3,9 @@ from typing import Any
 
 import click
 
-from neuroparc.cli.options import PATH, F, overwrite_option
+from neuroparc.cli.options import PATH, overwrite_option, scan_options, several
 
-_TRACKING = (
+tracking_options = several(  # the command receives them as keyword arguments of `track`
     click.option(
         "--seed-value",
         type=int,
@@ -13,22 +13,11 @@ _TRACKING = (
         metavar="N",
         help="Seed from label N of the segmentation. May be repeated.  [default: both thalami, 10 and 49]",
     ),
-    click.option("--aligned", is_flag=True, help="The segmentation already lies on the scan; do not register them."),
-    click.option("--streamlines", type=int, default=1000, show_default=True, metavar="N", help="From each seed voxel."),
-    click.option(
-        "--voxel-size", type=float, default=2.0, show_default=True, metavar="MM", help="Of the seed's voxels."
-    ),
+    scan_options,
     click.option("--bval", type=PATH, metavar="FILE", help="FSL's b-values.  [default: beside the image]"),
     click.option("--bvec", type=PATH, metavar="FILE", help="FSL's gradient vectors.  [default: beside the image]"),
     click.option("--grad", type=PATH, metavar="FILE", help="MRtrix3's gradient table, in place of those two."),
 )
-
-
-def tracking_options(command: F) -> F:
-    """Add the options that say how to track; the command receives them as keyword arguments of `track`."""
-    for option in reversed(_TRACKING):
-        command = option(command)
-    return command
 
 
 @click.command("track")

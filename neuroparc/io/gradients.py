@@ -15,6 +15,7 @@ from scipy import ndimage
 
 from neuroparc.data.geometry import Grid
 from neuroparc.errors import InputError
+from neuroparc.io.bids import bids_gradients
 from neuroparc.io.files import AnyPath, Source, companion, name_of, parsing, path_of, read_text
 from neuroparc.io.nifti import Volume, open_volume
 
@@ -97,12 +98,14 @@ def fsl_axes(grid: Grid) -> np.ndarray:
 def gradient_files(
     dwi: Source, bval: AnyPath | None = None, bvec: AnyPath | None = None, grad: AnyPath | None = None
 ) -> tuple[Path, ...]:
-    """MRtrix3's one table or FSL's two files: those named, or else those beside the image."""
+    """MRtrix3's one table or FSL's two files: those named, or else BIDS's, or else those beside the image."""
     if grad is not None:
         if bval is not None or bvec is not None:
             raise InputError("--grad and --bval or --bvec each give the gradients. Give one kind of table.")
         return (Path(grad),)
-    image = path_of(dwi)
+    image, in_bids = path_of(dwi), bids_gradients(dwi)
+    if "grad" in in_bids and not (bval or bvec):
+        return (in_bids["grad"],)
 
     def found(ending: str) -> Path | None:
         """Under the image's own name, or as HCP and FDT keep them: data.nii.gz, bvals and bvecs."""
@@ -110,7 +113,7 @@ def gradient_files(
             return None
         places = [companion(image, f".{ending}"), companion(image, f".{ending}s")]
         places += [image.with_name(f"{ending}s")] if companion(image, "").name == "data" else []
-        return next(filter(os.path.isfile, places), None)
+        return in_bids.get(ending) or next(filter(os.path.isfile, places), None)
 
     values, vectors = bval or found("bval"), bvec or found("bvec")
     if values and vectors:

@@ -67,6 +67,14 @@ def test_hcps_file_names_are_found(tmp_path):
     assert_array_equal(read_diffusion(tmp_path / "data.nii.gz").bvals, BVALS)
 
 
+def test_qsipreps_own_table_is_preferred_to_its_bvec(tmp_path):
+    write(tmp_path)
+    for ending in ("nii.gz", "bval", "bvec"):
+        (tmp_path / f"dwi.{ending}").rename(tmp_path / f"sub-1_desc-preproc_dwi.{ending}")
+    np.savetxt(tmp_path / "sub-1_desc-preproc_dwi.b", np.column_stack([VECTORS, BVALS]))
+    assert_allclose(read_diffusion(tmp_path / "sub-1_desc-preproc_dwi.nii.gz").vectors, VECTORS)
+
+
 def test_a_voxel_that_is_not_a_number_takes_its_neighbours_mean(tmp_path):
     data = np.full((5, 5, 9, 13), 7, np.float32)
     data[2, 2, 1], data[:, :, 6:] = np.inf, np.nan
