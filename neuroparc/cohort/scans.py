@@ -13,7 +13,6 @@ import numpy as np
 from neuroparc.data.profiles import Profiles, Targets
 from neuroparc.data.sides import Side
 from neuroparc.errors import InputError
-from neuroparc.io.bids import bids_gradients
 from neuroparc.io.cohort import Row
 from neuroparc.io.freesurfer import THALAMI, region_of
 from neuroparc.io.profiles import read_profiles
@@ -42,6 +41,12 @@ class ScanReader:
     aligned: bool = False
     streamlines: int = STREAMLINES
     voxel_size: float = VOXEL_SIZE
+
+    def __post_init__(self) -> None:
+        if (self.streamlines, self.voxel_size) != (STREAMLINES, VOXEL_SIZE):
+            from neuroparc.subject.track import require_settings  # loads the tracker
+
+            require_settings(self.streamlines, self.voxel_size)
 
     def scan(self, row: Row, quality: str, made: Made) -> RowScan:
         """The row's "high" or "low" quality scan. Rows that are given one `made` share their tracking."""
@@ -76,7 +81,7 @@ class ScanReader:
 
         dwi, tables = row.dwi(quality), list[Path]()
         with suppress(InputError):  # reading the scan will say what is wrong
-            tables += gradient_files(dwi, **bids_gradients(dwi)) if dwi else ()
+            tables += gradient_files(dwi) if dwi else ()
         how = [row.tractogram] if row.source(quality) == "tractogram" else [METHOD, self.streamlines]
         return [dwi, *tables, row.segmentation, self._seed_values(row), self.aligned, float(self.voxel_size), *how]
 
@@ -103,7 +108,7 @@ class ScanReader:
 
         dwi: Any = row.dwi(quality)
         options: dict = {"aligned": self.aligned, "streamlines": self.streamlines, "voxel_size": self.voxel_size}
-        options |= {"segmentation": row.segmentation, "seed_value": self._seed_values(row), **bids_gradients(dwi)}
+        options |= {"segmentation": row.segmentation, "seed_value": self._seed_values(row)}
         found = track(dwi, **options)
         anatomy = Nifti1Image(found.anatomy, found.anatomy_grid.affine)
         return {side: RowScan(profiles, found.transform, anatomy) for side, profiles in found.profiles.items()}

@@ -13,7 +13,6 @@ from neuroparc.connectivity.diffusion.regions import counted_labels, plans
 from neuroparc.data.geometry import Grid
 from neuroparc.data.profiles import Profiles, Sites
 from neuroparc.data.sides import Side
-from neuroparc.io.bids import bids_gradients
 from neuroparc.io.files import Source
 from neuroparc.io.freesurfer import read_segmentation
 from neuroparc.io.gradients import read_diffusion
@@ -37,21 +36,18 @@ def count_tractogram(
     sides, labels = plans(regions, seed_values, voxel_size), counted_labels(regions)
     to_scan, flags = np.eye(4), tuple[str, ...]()
     if dwi is not None:
-        scan = read_diffusion(dwi, **bids_gradients(dwi))
+        scan = read_diffusion(dwi)
         fit, flags = place(scan.name, summarise(scan), regions, aligned=False)
         to_scan = fit.transform
 
     def moved(grid: Grid) -> Grid:
         return Grid(grid.shape, to_scan @ grid.affine, grid.code)
 
-    found = {}
+    found, brain = {}, Sites.of_voxels(moved(regions.grid), np.argwhere(labels))
     for own, plan in sides.items():
         if side not in (own, None):
             continue
-        columns = plan.rules.target[labels]
-        where = TargetMaps(
-            Sites.of_voxels(moved(regions.grid), np.argwhere(columns >= 0)), columns[columns >= 0], plan.targets
-        )
+        where = TargetMaps(brain, plan.rules.target[labels[labels > 0]], plan.targets)
         counted = tractogram_profiles(str(tractogram), replace(plan.seed, space=moved(plan.seed.grid)), where)
         found[own] = replace(counted, seed=plan.seed, flags=flags + counted.flags)
     return found, to_scan

@@ -18,7 +18,6 @@ from neuroparc.data.profiles import Profiles
 from neuroparc.data.sides import mirrored_name
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
-from neuroparc.io.bids import bids_gradients
 from neuroparc.io.files import AnyPath, Source
 from neuroparc.io.freesurfer import THALAMI, read_segmentation
 from neuroparc.io.gradients import gradient_files, read_diffusion
@@ -53,8 +52,6 @@ def run_scan(
     if model.needs_atlas:
         raise InputError("The model needs each subject's atlas. Use `track`, and then `parcellate --atlas`.")
     side = served_side(model.side, side)
-    if not any(tracking[table] for table in ("bval", "bvec", "grad")):
-        tracking = tracking | bids_gradients(dwi)
     if output is not None:
         named = tracking["bval"], tracking["bvec"], tracking["grad"]
         inputs = [dwi, segmentation, *gradient_files(dwi, *named)]

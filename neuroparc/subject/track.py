@@ -60,10 +60,7 @@ def track(
     Returns:
         Each side's profiles, which `parcellate` and `label` take, with the scan's anatomy and the transform.
     """
-    if not (1 <= streamlines <= MAX_STREAMLINES and streamlines == int(streamlines)):
-        raise InputError(f"--streamlines is {streamlines}. Give a whole number from 1 to {MAX_STREAMLINES:,}.")
-    if not 0.5 <= voxel_size <= 5:
-        raise InputError(f"--voxel-size is {voxel_size}. Give a size from 0.5 to 5 mm.")
+    require_settings(streamlines, voxel_size)
     values = tuple(np.atleast_1d(() if seed_value is None else seed_value).tolist()) or THALAMI
     scan, regions = read_diffusion(dwi, bval, bvec, grad), read_segmentation(segmentation)
     inputs = [dwi, segmentation, *gradient_files(dwi, bval, bvec, grad)]
@@ -77,6 +74,13 @@ def track(
         with guard.writing() as folder:
             write_tracking(tracking, folder)
     return tracking
+
+
+def require_settings(streamlines: int, voxel_size: float) -> None:
+    if not (1 <= streamlines <= MAX_STREAMLINES and streamlines == int(streamlines)):
+        raise InputError(f"--streamlines is {streamlines}. Give a whole number from 1 to {MAX_STREAMLINES:,}.")
+    if not 0.5 <= voxel_size <= 5:
+        raise InputError(f"--voxel-size is {voxel_size}. Give a size from 0.5 to 5 mm.")
 
 
 def write_tracking(tracking: Tracking, folder: Path) -> None:

@@ -108,6 +108,7 @@ def test_what_cannot_work_is_refused_before_tracking(heads, model, trained, trac
         (one | {"segmentation": None}, "needs its segmentation"),
         (one | {"jobs": 2}, "--jobs cannot be used with one scan"),
         ({"source": rows_of(heads), "subject": "a"}, "--subject cannot be used with a study"),
+        ({"source": rows_of(heads), "streamlines": 0}, "--streamlines is 0"),
         ({"source": heads[0]}, "Give the top of a raw BIDS"),
     ):
         with pytest.raises(InputError, match=cause):
@@ -143,7 +144,10 @@ def test_a_tractogram_is_counted_where_its_scan_places_the_segmentation(heads, t
     image = nib.load(heads[0] / SEGMENTATION)
     thalamus, precentral = (apply_affine(image.affine, np.argwhere(image.get_fdata() == code)) for code in (10, 1024))
     start, end = thalamus.mean(axis=0) + 0.3, precentral[len(precentral) // 2]
-    nib.streamlines.save(nib.streamlines.Tractogram([[start, end]] * 5, affine_to_rasmm=np.eye(4)), tmp_path / "a.tck")
+    far_side = list(apply_affine(image.affine, np.argwhere(image.get_fdata() == 2024))[:400].reshape(-1, 2, 3))
+    nib.streamlines.save(
+        nib.streamlines.Tractogram([[start, end]] * 5 + far_side, affine_to_rasmm=np.eye(4)), tmp_path / "a.tck"
+    )
     plain = Row("a", "left", tractogram=tmp_path / "a.tck", segmentation=heads[0] / SEGMENTATION)
     apart = Row(
         **vars(plain) | {"lq_dwi": heads[0] / DWI, "segmentation": moved(plain.segmentation, tmp_path / "s.mgz")}
@@ -151,6 +155,7 @@ def test_a_tractogram_is_counted_where_its_scan_places_the_segmentation(heads, t
     for row, place in ((plain, start), (apart, apply_affine(MOVE, start))):
         scan = ScanReader().scan(row, "low", {}).profiles
         counts = scan.values[:, scan.targets.names.index("ctx-lh-precentral")]
+        assert not [flag for flag in scan.flags if "outside the brain" in flag]
         assert counts.max() == 5 and np.linalg.norm(scan.seed.xyz[counts > 0] - place, axis=1).min() < 2
 
 
