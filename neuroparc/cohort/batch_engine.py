@@ -31,11 +31,11 @@ from neuroparc.cohort.batch_summary import (
 from neuroparc.cohort.batch_visit import result_entry
 from neuroparc.cohort.executor import Executor, Outcome
 from neuroparc.cohort.scans import by_visit
+from neuroparc.data.sides import SIDES
 from neuroparc.errors import InputError, NeuroparcError, NoRoom
 from neuroparc.io.bids import write_dataset_description
 from neuroparc.io.cohort import Row
 from neuroparc.io.files import AnyPath
-from neuroparc.io.result import SIDES
 from neuroparc.io.staging import PREFIX, staging, sweep, write_errors
 
 PROGRESS_SECONDS = 5

@@ -18,11 +18,11 @@ from neuroparc.cohort.batch_row import Job, without_folders
 from neuroparc.cohort.executor import Executor
 from neuroparc.cohort.group import coinciding, group_maps, same_space
 from neuroparc.data.results import Quality, Structure
-from neuroparc.data.sides import OTHER_SIDE
+from neuroparc.data.sides import OTHER_SIDE, SIDES
 from neuroparc.errors import InputWarning
 from neuroparc.io.bids import subject_folder
 from neuroparc.io.outputs import digest
-from neuroparc.io.result import SIDES, write_result
+from neuroparc.io.result import write_result
 from neuroparc.io.staging import PREFIX, staging, write_errors
 from neuroparc.io.tables import write_table
 

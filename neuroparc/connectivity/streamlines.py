@@ -113,7 +113,7 @@ def by_start(block: Block, weights: np.ndarray, seed: Lookup, atlas: Lookup, ori
 
 def by_passage(block: Block, weights: np.ndarray, seed: Lookup, atlas: Lookup) -> Tally:
     """A streamline counts once for every seed voxel and every target that it passes through."""
-    block = _only(block, near := _near(*block, seed))
+    block = _only(block, near := _near(block, seed))
     return _joined(_met(block, seed), _met(block, atlas), weights[near])
 
 
@@ -143,14 +143,14 @@ def _joined(voxels: sparse.csr_array, regions: sparse.csr_array, weights: np.nda
     return Tally(counts.col, counts.row, counts.data, int(met.sum()), int((met & arrived).sum()))
 
 
-def _near(points: np.ndarray, ends: np.ndarray, seed: Lookup) -> np.ndarray:
+def _near(block: Block, seed: Lookup) -> np.ndarray:
     """Whether each streamline has a step that may cross the seed's bounding box. Most of a whole brain's have none."""
-    may = np.ones(len(points), bool)
-    for along, low, high in zip(np.ascontiguousarray(points.T), seed.low, seed.high, strict=True):
+    may = np.ones(len(block.points), bool)
+    for along, low, high in zip(np.ascontiguousarray(block.points.T), seed.low, seed.high, strict=True):
         for side in (along >= low, along <= high):
             may[:-1] &= side[:-1] | side[1:]
-    may[ends] = False
-    return np.logical_or.reduceat(may, np.concatenate([[0], ends[:-1] + 1]))
+    may[block.ends] = False
+    return np.logical_or.reduceat(may, block.starts)
 
 
 def _met(block: Block, lookup: Lookup) -> sparse.csr_array:

@@ -110,9 +110,8 @@ def _require_one_way(path: AnyPath, starts_inside: np.ndarray, stops_inside: np.
 
 def _require_on_streamlines(start_points: AnyPath | None, path: AnyPath, block: Block, origins: np.ndarray) -> None:
     """Each seed point lies within its streamline's bounding box, give or take the steps that were not stored."""
-    starts = np.concatenate([[0], block.ends[:-1] + 1])
-    low, high = np.fmin.reduceat(block.points, starts), np.fmax.reduceat(block.points, starts)
-    if len(origins) < len(starts) or ((origins < low - _UNSTORED_MM) | (origins > high + _UNSTORED_MM)).any():
+    low, high = np.fmin.reduceat(block.points, block.starts), np.fmax.reduceat(block.points, block.starts)
+    if len(origins) < len(low) or ((origins < low - _UNSTORED_MM) | (origins > high + _UNSTORED_MM)).any():
         raise InputError(
             f"{start_points}: these are not the seed points of {path}. Give the file that tckgen wrote with that "
             "very tractogram, before any streamline was removed."

@@ -31,10 +31,14 @@ class Block(NamedTuple):
     ends: np.ndarray  # (n_streamlines,) where those rows are
 
     @property
+    def starts(self) -> np.ndarray:
+        """(n_streamlines,) the row of each one's first point."""
+        return np.concatenate([[0], self.ends[:-1] + 1])
+
+    @property
     def tips(self) -> np.ndarray:
         """(2, n_streamlines, 3) the first and the last point of each streamline."""
-        starts = np.concatenate([[0], self.ends[:-1] + 1])
-        return self.points.take([starts, np.maximum(self.ends - 1, starts)], axis=0)
+        return self.points.take([self.starts, np.maximum(self.ends - 1, self.starts)], axis=0)
 
 
 def is_tractogram(source: object) -> bool:

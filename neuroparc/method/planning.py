@@ -6,6 +6,7 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from neuroparc.data.geometry import Seed, numbered_box
+from neuroparc.method.metrics import centroid
 from neuroparc.method.structures import CREDIBLE
 
 
@@ -33,10 +34,7 @@ class AcpcFrame:
 
 def centroid_distances(seed: Seed, members: np.ndarray, points: np.ndarray) -> np.ndarray:
     """(m, p) distances from the centroids of (m, n) boolean maps to (p, 3) points; NaN for an empty map."""
-    centroids = np.full((len(members), 3), np.nan)
-    for number in np.flatnonzero(members.any(axis=1)):
-        sizes = seed.sizes * members[number]
-        centroids[number] = sizes @ seed.xyz / sizes.sum()
+    centroids = np.array([centroid(seed, member) for member in members])
     return np.linalg.norm(centroids[:, None] - points, axis=2)
 
 

@@ -2,10 +2,10 @@
 
 from typing import TypeAlias
 
-from neuroparc.data.sides import require_side
+from neuroparc.data.sides import SIDES, require_side
 from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath
-from neuroparc.io.result import SIDES, Result, load_results
+from neuroparc.io.result import Result, load_results
 
 Results: TypeAlias = Result | tuple[Result, ...] | list[Result] | AnyPath
 
