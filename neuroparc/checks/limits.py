@@ -47,7 +47,7 @@ def limits(
     usual, n = reference.usual, reference.n_scans
     spread = reference.spread if same_protocol else {}
     # A scan with fewer streamlines is noisier, which is no fault.
-    noise = np.clip(usual["targets_per_voxel"] / sketch.reach, 1, 4) ** 0.5 if same_protocol else 1
+    noise = np.clip(usual["targets_per_voxel"] / sketch.targets_per_voxel, 1, 4) ** 0.5 if same_protocol else 1
 
     def margin(name: str, unknown: float = np.inf) -> float:
         return float(np.clip(spread.get(name, unknown), *_MARGINS[name]))

@@ -77,7 +77,7 @@ class TypicalScan:
             "empty_voxels": sketch.empty,
             "dead_targets": float(expected[sketch.strength == 0].sum() / max(expected.sum(), 1e-9)),
             "swapped_targets": float(np.mean(gain**2) ** 0.5),
-            "targets_per_voxel": sketch.reach,
+            "targets_per_voxel": sketch.targets_per_voxel,
             "single_counts": sketch.single_counts,
             "target_agreement": float(np.median(own + gain)),  # as if the swaps were undone
         }

@@ -1,4 +1,4 @@
-"""Common mix-ups, undone: a scan that is more like the training scans afterwards has suffered one.
+"""Undo each common mix-up in turn. If that makes a scan more like the training scans, it has suffered that one.
 
 The scan is compared with itself, so these checks need no threshold from other subjects and hold across protocols.
 """

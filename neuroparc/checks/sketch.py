@@ -1,4 +1,4 @@
-"""A scan reduced to what the checks compare, free of its position, voxel size and number of streamlines."""
+"""A summary of a scan for the checks. Its maps do not depend on position, voxel size or number of streamlines."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Sketch:
     correlation: np.ndarray  # (g, g) between targets, over voxels
     strength: np.ndarray  # (n_targets,) each target's share of all streamlines
     hits: int  # non-zero values
-    reach: float  # non-zero values in a voxel that has any
+    targets_per_voxel: float  # non-zero values in a voxel that has any
     single_counts: float  # the share of non-zero values that are one streamline, which measures counting noise
     empty: float  # share of the seed without streamlines
     empty_by_chance: float  # the share that so few streamlines would leave empty
@@ -55,7 +55,7 @@ class Sketch:
             correlation=correlation,
             strength=strength / strength.sum(),
             hits=int(reached.sum()),
-            reach=float(reached[reached > 0].mean()),
+            targets_per_voxel=float(reached[reached > 0].mean()),
             single_counts=np.nan if profiles.signed else _single_counts(values),
             empty=float(np.mean(reached == 0)),
             empty_by_chance=float(np.exp(-np.quantile(reached[reached > 0], 0.1))) * (not profiles.signed),

@@ -1,4 +1,4 @@
-"""Measures to reasons, in plain words."""
+"""The verdict on a scan: which of its measures are beyond their limits, and what each of those means."""
 
 import numpy as np
 

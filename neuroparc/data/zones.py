@@ -12,7 +12,7 @@ from neuroparc.errors import InputError
 
 LATERALITIES = ("ipsilateral", "contralateral", "both")
 # Words that say where a name came from, not which region it is: ctx_lh_, L_V1_ROI, 7Networks_LH_.
-_DRESSING = {"lh", "rh", "l", "r", "left", "right", "ctx", "roi", "label", "7networks", "17networks"}
+_FILLER_WORDS = {"lh", "rh", "l", "r", "left", "right", "ctx", "roi", "label", "7networks", "17networks"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,4 +87,4 @@ class ZoneTable:
 def _words(name: str) -> list[str]:
     """FreeSurfer 6 writes G&S_cingul where other releases write G_and_S_cingul."""
     words = re.findall(r"(?:[^\W_]|\*)+", plain_name(name).casefold().replace("&", " and "))
-    return [word for word in words if word not in _DRESSING] or words
+    return [word for word in words if word not in _FILLER_WORDS] or words

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from neuroparc.views import layout, wording
 from neuroparc.views.content import Content
-from neuroparc.views.layout import EDGE, PAGE_HEIGHT, PAGE_WIDTH, SMALL_FONT, WIDTH, Block, Box, Sheet, paragraph
+from neuroparc.views.layout import EDGE, PAGE_HEIGHT, PAGE_WIDTH, SMALL_FONT, WIDTH, Band, Box, Sheet, paragraph
 from neuroparc.views.slices import SlicePainter
 from neuroparc.views.style import ALERT, MUTED, TEXT_STYLE
 from neuroparc.views.surface import SurfacePainter
@@ -51,15 +51,15 @@ def draw_figure(content: Content, path: Path | None) -> Displays:
     painter = SurfacePainter(content) if on_surface else SlicePainter(content)
     drawn: dict[str | int, list[Any]] = defaultdict(list)
     key = [] if on_surface else list(paragraph(wording.key(content), SMALL_FONT, color=MUTED))
-    blocks = _arrange(content, partial(_panel, content, painter, drawn), key)
+    bands = _arrange(content, partial(_panel, content, painter, drawn), key)
     if path is not None and path.suffix.lower() == ".pdf":
-        pages = layout.paginate(blocks, ROOM, _running_head(content))
+        pages = layout.paginate(bands, ROOM, _running_head(content))
         figures = [_page(page, PAGE_HEIGHT, f"Page {n} of {len(pages)}") for n, page in enumerate(pages, 1)]
         with PdfPages(path, metadata={"Title": content.title}) as pdf:
             for figure in figures:
                 pdf.savefig(figure, dpi=DPI)
     else:
-        figures = [_page(blocks, layout.height_of(blocks) + 2 * EDGE + FOOTER, pyplot=path is None)]
+        figures = [_page(bands, layout.height_of(bands) + 2 * EDGE + FOOTER, pyplot=path is None)]
         if path is not None:
             figures[0].savefig(path, dpi=DPI)
     panels = {name: rows[0] if len(rows) == 1 else rows for name, rows in drawn.items()}
@@ -67,60 +67,60 @@ def draw_figure(content: Content, path: Path | None) -> Displays:
     return Displays(panels.get("labels"), panels.get("uncertainty"), probabilities, figures[0])
 
 
-def _arrange(content: Content, panel: Callable[[str, float], list[Block]], key: list[Block]) -> list[Block]:
+def _arrange(content: Content, panel: Callable[[str, float], list[Band]], key: list[Band]) -> list[Band]:
     """All on one page if the pictures can be shrunk enough; if not, the tables and notes precede the later panels."""
     head, tail = _head(content), _tail(content)
     for zoom in ZOOMS:
-        blocks = [*head, *(block for name in content.panels for block in panel(name, zoom)), *key, *tail]
-        if layout.height_of(blocks) <= ROOM:
-            return blocks
+        bands = [*head, *(band for name in content.panels for band in panel(name, zoom)), *key, *tail]
+        if layout.height_of(bands) <= ROOM:
+            return bands
     first, *later = content.panels
     choices = [[*head, *panel(first, zoom), *key, *tail] for zoom in ZOOMS]
-    front = next((blocks for blocks in choices if layout.height_of(blocks) <= ROOM), choices[0])
-    return [*front, *(block for name in later for block in panel(name, 1))]
+    front = next((bands for bands in choices if layout.height_of(bands) <= ROOM), choices[0])
+    return [*front, *(band for name in later for band in panel(name, 1))]
 
 
-def _page(blocks: Sequence[Block], height: float, page_number: str = "", pyplot: bool = False) -> Figure:
+def _page(bands: Sequence[Band], height: float, page_number: str = "", pyplot: bool = False) -> Figure:
     sheet, top = Sheet((plt.figure if pyplot else Figure)(figsize=(PAGE_WIDTH, height), facecolor="white")), EDGE
-    for block in blocks:
-        block.draw(sheet, top)
-        top += block.height
+    for band in bands:
+        band.draw(sheet, top)
+        top += band.height
     sheet.text(EDGE, height - EDGE, wording.NOTICE, weight="bold")
     sheet.text(EDGE + WIDTH, height - EDGE, page_number, ha="right", color=MUTED)
     return sheet.figure
 
 
-def _facts(content: Content) -> list[Block]:
+def _facts(content: Content) -> list[Band]:
     """Non-breaking spaces keep each fact on one line."""
     facts = (f"{name}: {text}".replace(" ", "\N{NO-BREAK SPACE}") for name, text in wording.facts(content).items())
     return list(paragraph("       ".join(facts)))
 
 
-def _head(content: Content) -> list[Block]:
-    blocks = [*paragraph(content.title, 14, weight="bold"), *_facts(content), *paragraph(wording.verdict(content))]
+def _head(content: Content) -> list[Band]:
+    bands = [*paragraph(content.title, 14, weight="bold"), *_facts(content), *paragraph(wording.verdict(content))]
     if reasons := wording.reasons(content):
-        blocks += [layout.space(0.04), *paragraph(wording.FLAGGED, 9, color=ALERT, weight="bold")]
-        blocks += [line for reason in reasons for line in paragraph(reason, color=ALERT)]
-    return blocks
+        bands += [layout.space(0.04), *paragraph(wording.FLAGGED, 9, color=ALERT, weight="bold")]
+        bands += [line for reason in reasons for line in paragraph(reason, color=ALERT)]
+    return bands
 
 
-def _running_head(content: Content) -> list[Block]:
+def _running_head(content: Content) -> list[Band]:
     """A loose page still says whose it is, and whether it is flagged."""
     flag = paragraph(wording.FLAGGED, color=ALERT, weight="bold") if wording.reasons(content) else ()
     return [*paragraph(content.title, weight="bold"), *_facts(content), *flag, layout.space(0.1)]
 
 
-def _tail(content: Content) -> list[Block]:
-    blocks = [block for table in wording.tables(content) for block in layout.table_blocks(table)]
+def _tail(content: Content) -> list[Band]:
+    bands = [band for table in wording.tables(content) for band in layout.table_bands(table)]
     for heading, sentences in wording.notes(content).items():
-        blocks += [layout.heading(heading), *(line for sentence in sentences for line in paragraph(f"• {sentence}"))]
-    return blocks
+        bands += [layout.heading(heading), *(line for sentence in sentences for line in paragraph(f"• {sentence}"))]
+    return bands
 
 
 def _panel(
     content: Content, painter: SlicePainter | SurfacePainter, drawn: dict[str | int, list[Any]], panel: str, zoom: float
-) -> list[Block]:
-    """The blocks of one panel. Drawing them adds their displays to `drawn`, by panel or by label value."""
+) -> list[Band]:
+    """The bands of one panel. Drawing them adds their displays to `drawn`, by panel or by label value."""
 
     def kept(name: str | int, paint: Callable[[Sheet, Box], Any]) -> Callable[[Sheet, Box], None]:
         return lambda sheet, box: drawn[name].append(paint(sheet, box))
@@ -152,7 +152,7 @@ def _largest(content: Content) -> list[int]:
     return sorted(sorted(sizes, key=lambda value: -sizes[value])[:MOST_PROBABILITY_PANELS])
 
 
-def _rows(pictures: Sequence[Picture], across: int, aspect: float, zoom: float) -> list[Block]:
+def _rows(pictures: Sequence[Picture], across: int, aspect: float, zoom: float) -> list[Band]:
     """Pictures of one shape, `across` to a row, in the middle `zoom` of the page's width."""
     width = (zoom * WIDTH + GAP) / across - GAP
     height = width / aspect
@@ -168,4 +168,4 @@ def _rows(pictures: Sequence[Picture], across: int, aspect: float, zoom: float) 
                 sheet.text(left + indent, middle, caption, SMALL_FONT)
 
     pitch = height + GAP + CAPTION * bool(pictures[0].caption)
-    return [Block(pitch, partial(draw, pictures[n : n + across])) for n in range(0, len(pictures), across)]
+    return [Band(pitch, partial(draw, pictures[n : n + across])) for n in range(0, len(pictures), across)]

@@ -1,4 +1,4 @@
-"""A figure as blocks stacked down A4 pages: text, tables and colour bars. Positions are in inches from the top left."""
+"""A figure as bands stacked down A4 pages: text, tables and colour bars. Positions are in inches from the top left."""
 
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ from matplotlib.textpath import text_to_path
 
 from neuroparc.views.content import Content
 from neuroparc.views.style import MUTED, RULE, SCALES, UNLABELLED
-from neuroparc.views.wording import Row, Table
+from neuroparc.views.wording import Table, TableRow
 
 PAGE_WIDTH, PAGE_HEIGHT, EDGE = 210 / 25.4, 297 / 25.4, 0.42
 WIDTH = PAGE_WIDTH - 2 * EDGE
@@ -45,22 +45,22 @@ class Sheet:
         self.fill(self.box(left, middle - SWATCH / 2, SWATCH, SWATCH), colour)
 
 
-class Block(NamedTuple):
+class Band(NamedTuple):
     """A band across the page, which is never split between pages."""
 
     height: float
-    draw: Callable[[Sheet, float], None]  # given the sheet, and the block's top
+    draw: Callable[[Sheet, float], None]  # given the sheet, and the band's top
     keep_with_next: bool = False
-    repeated: "Block | None" = None  # drawn first where this block starts a page: its table's header
+    repeated: "Band | None" = None  # drawn first where this band starts a page: its table's header
 
 
-def paginate(blocks: Sequence[Block], room: float, running_head: Sequence[Block]) -> list[list[Block]]:
-    """Share the blocks among pages of this height. Each page after the first starts with the running head."""
-    pages: list[list[Block]] = [[]]
-    group: list[Block] = []
-    for block in blocks:
-        group.append(block)
-        if block.keep_with_next:
+def paginate(bands: Sequence[Band], room: float, running_head: Sequence[Band]) -> list[list[Band]]:
+    """Share the bands among pages of this height. Each page after the first starts with the running head."""
+    pages: list[list[Band]] = [[]]
+    group: list[Band] = []
+    for band in bands:
+        group.append(band)
+        if band.keep_with_next:
             continue
         if pages[-1] and height_of([*pages[-1], *group]) > room:
             pages.append([*running_head, *filter(None, [group[0].repeated])])
@@ -69,8 +69,8 @@ def paginate(blocks: Sequence[Block], room: float, running_head: Sequence[Block]
     return pages
 
 
-def height_of(blocks: Sequence[Block]) -> float:
-    return sum(block.height for block in blocks)
+def height_of(bands: Sequence[Band]) -> float:
+    return sum(band.height for band in bands)
 
 
 def width_of(words: str, size: float, weight: str = "normal") -> float:
@@ -87,12 +87,12 @@ def shortened(words: str, width: float, size: float) -> str:
     return f"{words[:half]}…{words[-half:]}"
 
 
-def space(height: float) -> Block:
-    return Block(height, lambda _sheet, _top: None)
+def space(height: float) -> Band:
+    return Band(height, lambda _sheet, _top: None)
 
 
-def paragraph(words: str, size: float = FONT, **style: Any) -> Iterator[Block]:
-    """A block for each line of the words, wrapped to the page."""
+def paragraph(words: str, size: float = FONT, **style: Any) -> Iterator[Band]:
+    """A band for each line of the words, wrapped to the page."""
     weight, height, lines = style.get("weight", "normal"), 1.35 * size / 72, [words.replace("\n", " ")]
     length = len(words) + 1
     while lines and (widest := max(width_of(line, size, weight) for line in lines)) > WIDTH:
@@ -102,10 +102,10 @@ def paragraph(words: str, size: float = FONT, **style: Any) -> Iterator[Block]:
     def draw(line: str, sheet: Sheet, top: float) -> None:
         sheet.text(EDGE, top + height / 2, line, size, **style)
 
-    return (Block(height, partial(draw, line)) for line in lines)
+    return (Band(height, partial(draw, line)) for line in lines)
 
 
-def heading(words: str, scale: str | None = None, caption: str = "") -> Block:
+def heading(words: str, scale: str | None = None, caption: str = "") -> Band:
     """A section's heading. With the name of a colour scale, its bar and caption are at the right."""
 
     def draw(sheet: Sheet, top: float) -> None:
@@ -119,10 +119,10 @@ def heading(words: str, scale: str | None = None, caption: str = "") -> Block:
             sheet.text(left - 0.04, middle, f"{caption}:  0%", ha="right")
             sheet.text(EDGE + WIDTH, middle, "100%", ha="right")
 
-    return Block(HEADING, draw, keep_with_next=True)
+    return Band(HEADING, draw, keep_with_next=True)
 
 
-def table_blocks(table: Table) -> list[Block]:
+def table_bands(table: Table) -> list[Band]:
     """Names are aligned left and numbers right. The type is made smaller if the columns would not fit."""
     lines = [table.columns, *([shortened(cell, WIDEST_CELL, FONT) for cell in row.cells] for row in table.rows)]
     widths = np.array([max(width_of(cell, FONT) for cell in set(column)) for column in zip(*lines, strict=True)])
@@ -131,7 +131,7 @@ def table_blocks(table: Table) -> list[Block]:
     gap = (WIDTH - indent - shrink * widths.sum()) / (len(widths) - 1)
     rights = EDGE + indent + np.cumsum(shrink * widths + gap) - gap
 
-    def draw(cells: list[str], row: Row | None, sheet: Sheet, top: float) -> None:
+    def draw(cells: list[str], row: TableRow | None, sheet: Sheet, top: float) -> None:
         middle, style = top + TABLE_ROW / 2, {} if row else {"color": MUTED}
         if row and row.colour:
             sheet.swatch(EDGE, middle, row.colour)
@@ -140,8 +140,8 @@ def table_blocks(table: Table) -> list[Block]:
             sheet.text(left, middle, cell, shrink * FONT, ha=align, **style)
         sheet.fill(sheet.box(EDGE, top + TABLE_ROW - 0.003, WIDTH, 0.006), RULE)
 
-    header = Block(TABLE_ROW, partial(draw, lines[0], None), keep_with_next=True)
-    rows = [Block(TABLE_ROW, partial(draw, *pair), repeated=header) for pair in zip(lines[1:], table.rows, strict=True)]
+    header = Band(TABLE_ROW, partial(draw, lines[0], None), keep_with_next=True)
+    rows = [Band(TABLE_ROW, partial(draw, *pair), repeated=header) for pair in zip(lines[1:], table.rows, strict=True)]
     return [heading(table.heading), header, *rows, space(0.03), *paragraph(table.note, SMALL_FONT, color=MUTED)]
 
 

@@ -18,7 +18,7 @@ NOTICE = f"Made by neuroparc {__version__}. For research; not clinically validat
 FLAGGED = "Flagged: do not rely on this result"
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     cells: list[str]
     cut: Cut  # where the row's structure or point is
     colour: str = ""
@@ -28,7 +28,7 @@ class Row(NamedTuple):
 class Table(NamedTuple):
     heading: str
     columns: list[str]
-    rows: list[Row]
+    rows: list[TableRow]
     text_columns: int  # how many columns, from the left, hold names and not numbers
     note: str
 
@@ -151,7 +151,7 @@ def _structures(content: Content) -> Table:
                 number(s.atlas_shift_mm, 1),
                 str(s.pieces) if any_split else "",
             ]
-            rows.append(Row(cells, Cut(centre_of(result, column), owner), label.color, label.index))
+            rows.append(TableRow(cells, Cut(centre_of(result, column), owner), label.color, label.index))
     size = f"Size, {unit_of(content.results[0].seed)}"
     columns = {
         "Structure": "",
@@ -188,7 +188,7 @@ def _points(content: Content) -> Table:
             _distance(row, "border"),
             _percent(row["p_inside"]),
         ]
-        rows.append(Row(cells, Cut(xyz, owner)))
+        rows.append(TableRow(cells, Cut(xyz, owner)))
     columns = {
         "Point": "",
         "Structure": "Each point is set against the structure that it lies in or nearest to.",
@@ -201,7 +201,7 @@ def _points(content: Content) -> Table:
     return _table("Points", columns, rows, 2)
 
 
-def _table(heading: str, columns: dict[str, str], rows: list[Row], text_columns: int) -> Table:
+def _table(heading: str, columns: dict[str, str], rows: list[TableRow], text_columns: int) -> Table:
     """Leave out the columns that are empty. `columns` gives each one's title and what the note says of it."""
     kept = {n: title for n, title in enumerate(columns) if any(row.cells[n] for row in rows)}
     rows = [row._replace(cells=[row.cells[n] for n in kept]) for row in rows]

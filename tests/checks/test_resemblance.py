@@ -69,6 +69,10 @@ def test_left_out_people_choose_rightly_and_are_not_flagged(shared, name, side, 
 
 def test_scattered_streamlines_do_not_pass_for_many(references, sketches):
     high, sketch = {"high": references["high"]}, sketches["high"]
-    assert choose_quality(high, BOTH, replace(sketch, reach=1.4 * sketch.reach)).quality == "high"
-    scattered = replace(sketch, reach=1.4 * sketch.reach, single_counts=sketch.single_counts + 0.05)
+    assert (
+        choose_quality(high, BOTH, replace(sketch, targets_per_voxel=1.4 * sketch.targets_per_voxel)).quality == "high"
+    )
+    scattered = replace(
+        sketch, targets_per_voxel=1.4 * sketch.targets_per_voxel, single_counts=sketch.single_counts + 0.05
+    )
     assert choose_quality(high, BOTH, scattered).quality == "low"

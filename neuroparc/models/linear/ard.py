@@ -1,4 +1,4 @@
-"""What a prior sees of the data, and the two simplest rules for its variances: ridge and ARD."""
+"""The evidence about each feature's weights, and the two simplest rules that set a prior from it: ridge and ARD."""
 
 from dataclasses import dataclass
 from functools import cached_property

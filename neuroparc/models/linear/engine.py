@@ -49,8 +49,8 @@ class Engine:
         self._X, share = X, (weight / weight.sum()).astype(X.dtype)
         self.centre = (share @ X).astype(float)
         self.centre += share @ (X - self.centre.astype(X.dtype)) if isinstance(X, np.ndarray) else 0  # rounding
-        power = column_squares(X, self.centre.astype(X.dtype), share)
-        self.power = np.where(power > (16 * np.finfo(X.dtype).eps * self.centre) ** 2, power, 0)  # 0 if constant
+        squares = column_squares(X, self.centre.astype(X.dtype), share)
+        self.column_variance = np.where(squares > (16 * np.finfo(X.dtype).eps * self.centre) ** 2, squares, 0)
         self._truth, self._weight = np.asfortranarray(truth, X.dtype), weight.astype(X.dtype)[:, None]
         self._in_use, self.kappa = np.inf, 1.0
 
@@ -60,7 +60,7 @@ class Engine:
         A transfer lines up the two centres, which removes an offset between scanners; the mean of a few rows would
         add one.
         """
-        gap, noise = self.centre - centre, self.power / self._weight.sum()
+        gap, noise = self.centre - centre, self.column_variance / self._weight.sum()
         real = max(float(np.mean(gap**2 - noise)), 0)
         self.centre = self.centre - gap * noise / np.where(noise > 0, noise + real, np.inf)
 
@@ -126,7 +126,7 @@ class Engine:
         return mode.converged
 
     def gaussian(self) -> Gaussian:
-        return Gaussian(self.local, self.prior, self._seen)
+        return Gaussian(self.local, self.prior, self._source_gram)
 
     def _expand(self, W: np.ndarray) -> None:
         source, used = self.prior.source, self.prior.variance[:-1] > 0
@@ -136,16 +136,16 @@ class Engine:
             self._in_use = used.sum()
             self._likelihood = Likelihood(Design(self._X, self.centre, used), self._truth, self._weight, self.kappa)
         self.local = self._likelihood.expand(W)
-        self._seen: np.ndarray | float = 0.0
+        self._source_gram: np.ndarray | float = 0.0
         if source is not None:
-            seen = source.covariance.project(self.local.root.T)
-            self._seen = seen.T @ seen
+            root = source.covariance.project(self.local.root.T)
+            self._source_gram = root.T @ root
 
     def _updated(self, rule: Ridge, gaussian: Gaussian) -> Prior:
         prior, axes = self.prior, self.local.axes
         parts = prior.variance, prior.shift @ axes, gaussian.slope, gaussian.precision
         variance, shift = rule.update(FeatureEvidence(*(part[:-1] for part in parts)))
-        ceiling = _MAX_SCORE_VARIANCE / np.where(self.power > 0, self.power, np.inf)
+        ceiling = _MAX_SCORE_VARIANCE / np.where(self.column_variance > 0, self.column_variance, np.inf)
         variance = np.append(np.minimum(variance, ceiling), prior.variance[-1])
         shift = np.vstack([shift @ axes.T, prior.shift[-1]])
         if prior.source is None:

@@ -48,10 +48,10 @@ def fit_linear(
             raise ValueError(f"the source has weights of shape {source.mean.shape}, not {(X.shape[1], n_classes)}")
         engine.centre_near(source.centre)
         inherited = SourcePosterior(source.centred, Downdated(source.spread, source.basis.astype(float)))
-    unit = 1 / (engine.power.sum() or 1)  # the variance of each weight that gives scores of unit variance
+    unit = 1 / (engine.column_variance.sum() or 1)  # the variance of each weight that gives scores of unit variance
     rule = _rule(prior, graph, X.shape[1], unit)
     intercept = _INTERCEPT_VARIANCE if source is None else 1.0
-    variance = np.append((engine.power > 0) * unit * rule.first_variance, intercept)
+    variance = np.append((engine.column_variance > 0) * unit * rule.first_variance, intercept)
     first = Prior(variance, np.zeros((len(variance), n_classes)), inherited, rho=0.0 if source is None else 1.0)
     engine.begin(first)
     engine.climb(3)

@@ -51,22 +51,22 @@ class Prior:
 
 class Gaussian:
     """With H = gain (R^T R + diag(rest)) and prior covariance P, one eigendecomposition of R P R^T serves every
-    contrast, by Woodbury's identity. `seen` is R L L^T R^T, which stays the same while the prior is tuned.
+    contrast, by Woodbury's identity. `source_gram` is R L L^T R^T, which stays the same while the prior is tuned.
 
     Where R leaves much to `rest`, the uncertain weights of other features act as noise on each row. That lowers
     the gains, as in approximate message passing.
     """
 
-    def __init__(self, local: Quadratic, prior: Prior, seen: np.ndarray | float = 0.0) -> None:
-        self.local, self.prior, self._seen = local, prior, seen
+    def __init__(self, local: Quadratic, prior: Prior, source_gram: np.ndarray | float = 0.0) -> None:
+        self.local, self.prior, self._source_gram = local, prior, source_gram
         typical = local.gains @ local.gains
         load = typical * local.rest * prior.variance
-        self._signal_share = 1.0
+        self._signal_share = 1.0  # of a row's scatter, the part that is not such noise
         for _ in range(8 if load.any() else 0):
             self._signal_share = 1 / (1 + np.sum(load / (1 + self._signal_share * load)) / local.rows)
         self._kept = 1 / (1 + self._signal_share * load)[:, None]  # the share of the prior variance that `rest` leaves
         scaled = local.root * (prior.deviation * np.sqrt(self._kept)).T
-        values, self._vectors = np.linalg.eigh(scaled @ scaled.T + prior.rho**2 * seen)
+        values, self._vectors = np.linalg.eigh(scaled @ scaled.T + prior.rho**2 * source_gram)
         self._gains = self._signal_share * local.gains
         self._filter = self._gains / (1 + np.maximum(values, 0)[:, None] * self._gains)  # (r, K - 1)
         self._values, self._directions = values, self._vectors.T @ local.root
@@ -100,7 +100,7 @@ class Gaussian:
         """
         local, rho, mean = self.local, self.prior.rho, source.mean @ self.local.axes
         stiffness = np.vdot(mean, self._relax(self._signal_share * local.curve(mean)))
-        trace = np.sum(self._vectors * np.dot(self._seen, self._vectors), axis=0) @ self._filter.sum(axis=1)
+        trace = np.sum(self._vectors * np.dot(self._source_gram, self._vectors), axis=0) @ self._filter.sum(axis=1)
         trace += self._signal_share * (self._kept[:, 0] * local.rest) @ source.covariance.diagonal
         reach = np.square(source.covariance.project(self.slope)).sum()
         return max(0.0, float((rho * (stiffness + reach) + np.vdot(mean, self.slope) + 1) / (stiffness + trace + 1)))

@@ -35,7 +35,7 @@ class RelevanceField:
     def __init__(self, modes: Modes, mean: float, scale: float) -> None:
         self._modes, self._mean = modes, mean
         self._first = np.log([scale, _FIRST_RANGE * modes.step])
-        self._logs, self._turn, self._heading = self._first.copy(), 0, np.ones(2)
+        self._logs, self._turn, self._direction = self._first.copy(), 0, np.ones(2)
         # Each site's precision, and its precision-weighted mean measured from the first mean.
         self._precision, self._weighted_mean = np.zeros((2, len(modes.patch)))
         self._belief = self._cavities(self._logs)
@@ -61,13 +61,13 @@ class RelevanceField:
     def adapt(self, tilt: Tilt) -> None:
         """Try one step in scale or range, in turn, and keep it if each feature is then better predicted by the rest."""
         self._turn = which = 1 - self._turn
-        logs = self._logs + _TRIAL * self._heading * (np.arange(2) == which)
+        logs = self._logs + _TRIAL * self._direction * (np.arange(2) == which)
         logs[0] = min(logs[0], self._first[0])  # the first scale already makes borders as sharp as they can be
         trial = self._cavities(logs)
         if self._left_out_score(trial, logs, tilt) > self._left_out_score(self._belief, self._logs, tilt):
             self._logs, self._belief = logs, trial
         else:
-            self._heading[which] *= -1
+            self._direction[which] *= -1
 
     def _left_out_score(self, belief: _Belief, logs: np.ndarray, tilt: Tilt) -> float:
         log_z, slope, _ = tilt(belief.mean, belief.variance)
