@@ -172,3 +172,14 @@ def test_a_source_that_does_not_fit_the_data_is_refused():
     ]:
         with pytest.raises(error, match=cause):
             TransferClassifier(given).fit(data, labels)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("kind", [ARDClassifier, StructuredARDClassifier])
+def test_a_fit_that_is_at_its_mode_to_within_rounding_has_converged(kind, n_classes):
+    y = np.arange(10) % n_classes
+    for seed in range(3):
+        X = np.random.RandomState(seed).uniform(size=(10, 10))
+        fitted = kind().fit(X, y, sample_weight=y == 1)
+        assert fitted.converged_ and (fitted.predict(X) == 1).all()

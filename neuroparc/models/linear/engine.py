@@ -17,6 +17,7 @@ _SETTLED = 0.01  # mean squared move of the scores in a round, in posterior vari
 _MAX_SCORE_VARIANCE = 1e4  # from one feature: separable classes would otherwise drive it to infinity
 _SOFTEST = 0.3  # the least κ: with separable classes, softening and the prior's variance would drive each other on
 _MODE_TOLERANCE = 1e-3  # in log density; above the rounding noise of single precision
+_ROUNDING = 1e-9  # a smaller gradient needs no step, and conjugate gradients would divide 0 by 0 on it
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class _Curvature:
 
         hessian = LinearOperator(size, curve, dtype=float)
         guess = LinearOperator(size, lambda g: self.gaussian.solve(g.reshape(shape)).ravel(), dtype=float)
-        return cg(hessian, gradient.ravel(), rtol=0.1, maxiter=25, M=guess)[0].reshape(shape)
+        return cg(hessian, gradient.ravel(), rtol=0.1, atol=_ROUNDING, maxiter=25, M=guess)[0].reshape(shape)
 
 
 class Engine:
