@@ -131,3 +131,12 @@ def test_the_evaluation_leads_with_the_gain_over_the_atlas(visit, out_of_sight, 
     )
     assert across == ["50.00%", "80.00%", "90.00%"]
     assert out_of_sight(page) == []
+
+
+def test_on_a_phone_only_the_lists_badges_are_set_apart(visit, cohort_report):
+    page = visit(cohort_report(5, ZONES[:1]), phone=True)
+    page.locator("button.thumbnail").first.click()
+    margins = [
+        page.eval_on_selector(f"{part} .badge", "e => getComputedStyle(e).marginLeft") for part in ("#rows", "#who")
+    ]
+    assert margins == ["7.5px", "0px"]
