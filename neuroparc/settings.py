@@ -63,8 +63,8 @@ PATTERN_WIDTH = 0.11  # radii, of the kernel that averages them
 ALIGNMENT_ROUNDS = 2  # of averaging and warping
 
 # Pooled connectivity. Chosen on all.
-POOLING_SMOOTHING_MM = {"high": 1.2, "low": 3.0}  # wider where there are fewer streamlines
-POOLING_PRECISION = 10.0  # of the prior that holds each target near the label that it reaches most
+POOLING_SMOOTHING_MM = {"high": 1.2, "low": 2.8}  # wider where there are fewer streamlines
+POOLING_PRECISION = 1.0  # of the prior that holds each target near the label that it reaches most
 MOST_SMOOTHING = 0.35  # radii: the cap on any smoothing, for seeds much smaller than a thalamus
 BIAS_WIDTH = 0.12  # radii, of the kernel that averages the difference between the qualities
 
@@ -73,22 +73,20 @@ BIAS_WIDTH = 0.12  # radii, of the kernel that averages the difference between t
 INDEPENDENT_VOXELS = 80.0
 
 # The Gaussian prior on the blend: each term's mean weight and standard deviation. The means are what a model uses
-# for a quality of scan that it could not calibrate on. Chosen on all, and with a supplied atlas on hcp-vim.
+# for a quality of scan that it could not calibrate on. Chosen on all. The low-quality prior on the scan's own terms is
+# firm: a few people's likelihood asks for more of them, which gains no Dice on real heads and makes repeats disagree.
 BLEND_PRIOR = {
     "high": {"shape_atlas": (0.15, 0.15), "aligned_atlas": (0.15, 0.15), "pooled": (6.0, 5.0), "linear": (0.1, 0.15)},
-    "low": {"shape_atlas": (0.5, 0.1), "aligned_atlas": (0.1, 0.15), "pooled": (3.0, 0.25), "linear": (0.0, 0.02)},
-}
-FOCAL_PRIOR = {
-    "pooled": (0.0, 0.5),
-    "bias": (0.0, 0.3),
-    "linear": (0.05, 0.15),
-    "shape_atlas": (0.6, 0.3),
-    "aligned_atlas": (0.4, 0.3),
+    "low": {"shape_atlas": (0.5, 0.1), "aligned_atlas": (0.12, 0.15), "pooled": (3.1, 0.25), "linear": (0.0, 0.015)},
 }
 BIAS_PRIOR = 1.5, 2.0
 COPULA_PRIOR = 0.1, 0.1
-SUPPLIED_PRIOR = 1.2, 0.8
-BESIDE_SUPPLIED = 0.2  # the factor on the learned atlases' priors where an atlas is supplied
+# Where most of the seed is background, as around the Vim, few targets are a structure's own. Chosen on Vim labels
+# made from clinical by the recipe.
+FOCAL_PRIOR = {"shape_atlas": (0.6, 0.3), "aligned_atlas": (0.4, 0.3), "pooled": (1.0, 2.0), "linear": (0.1, 0.3)}
+FOCAL_PRIOR |= {"bias": (0.0, 0.3)}
+SUPPLIED_PRIOR = 1.2, 0.8  # an atlas that averages registered people is too diffuse. Chosen on hcp-vim
+BESIDE_SUPPLIED = 0.2  # the factor on the priors of the learned atlases, and of a focal structure's other terms
 SHIFT_DEVIATION = 0.05  # logits, of a label's intercept: a learned atlas has the right sizes already
 FREE_SHIFT_DEVIATION = 1.5  # the same for the background, which has no targets of its own
 

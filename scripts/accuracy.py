@@ -52,7 +52,14 @@ def read(name: str, table: str = "cohort.tsv") -> tuple[list[Subject], list[Subj
     targets = folder / "targets.tsv" if (folder / "targets.tsv").exists() else None
     rows = read_cohort(folder / table)
     repeats = [
-        {"subject": row.subject, "side": row.side, "session": path.name, "seed": row.seed, "lq": path, "labels": row.labels}
+        {
+            "subject": row.subject,
+            "side": row.side,
+            "session": path.name,
+            "seed": row.seed,
+            "lq": path,
+            "labels": row.labels,
+        }
         for row in rows
         for path in (sorted(row.lq.parent.glob("lq[2-9].nii.gz")) if row.lq else ())
     ]
@@ -93,7 +100,10 @@ def designs() -> None:
 
 def baselines() -> None:
     """The methods of `evaluate`, averaged as `Scores` does."""
-    for name, design in [*((name, "all pairs") for name in ("clinical", "hcp-vim", "hcp-zones", "tracked")), ("tracked", "one pair")]:
+    for name, design in [
+        *((name, "all pairs") for name in ("clinical", "hcp-vim", "hcp-zones", "tracked")),
+        ("tracked", "one pair"),
+    ]:
         found: dict[str, dict[tuple[str, str], list[float]]] = {}
         for model, training, tested in trained(name, design):
             everyone, recipe = on_one_side(training + tested, Recipe())

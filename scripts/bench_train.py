@@ -11,19 +11,19 @@ import tempfile
 import warnings
 
 import numpy as np
-from neuroparc.method.fit_cohort import SMOOTHING_MM
 from sklearn.linear_model import LogisticRegressionCV
 from timing import NEUROPARC, best, run
 
 from neuroparc.cohort.reading import read_subjects
 from neuroparc.method.features import Features
+from neuroparc.settings import FEATURE_SMOOTHING_MM, SETTINGS
 
 PATIENCE = 150
 
 
 def main(cohort: str, *models: str) -> None:
     scans = [subject.low for subject in read_subjects(cohort, None, None, None, 1, None, {}) if subject.low]
-    X = np.vstack([Features.of(scan.profiles, SMOOTHING_MM["low"]).matrix for scan in scans])
+    X = np.vstack([Features.of(scan.profiles, FEATURE_SMOOTHING_MM, SETTINGS).matrix for scan in scans])
     y = np.concatenate([scan.labels for scan in scans])
 
     def fit_lasso() -> None:

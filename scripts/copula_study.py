@@ -24,6 +24,7 @@ from neuroparc.data.targets import common_targets, match_targets
 from neuroparc.estimators.copula import CopulaClassifier
 from neuroparc.io.cohort import read_cohort, read_subject
 from neuroparc.method.features import Features
+from neuroparc.settings import SETTINGS
 
 TRAINING_ROWS, TEST_ROWS = 4000, 20000
 COPULAS = {
@@ -124,7 +125,7 @@ def real(cohort):
     targets = common_targets([scan.profiles for scan in scans])
     profiles, y = [match_targets(scan.profiles, targets) for scan in scans], [scan.labels > 0 for scan in scans]
     raw = [np.sqrt(p.values / p.values.mean()) for p in profiles]
-    smoothed = [Features.of(p, 2.0).matrix for p in profiles]
+    smoothed = [Features.of(p, 2.0, SETTINGS).matrix for p in profiles]
     cases = [("Roots of counts", raw, 0, True), ("Smoothed, 12 components", smoothed, 12, True)]
     for name, X, components, grouped in [*cases, ("The same without `groups`", smoothed, 12, False)]:
         folds = []

@@ -9,7 +9,6 @@ import numpy as np
 from neuroparc.atlas.supplied import class_probabilities
 from neuroparc.data.profiles import Subject
 from neuroparc.io.model import Model
-from neuroparc.method.decision import decide
 from neuroparc.method.metrics import calibration_error, centroid, dice, reliability
 from neuroparc.subject.parcellate import label_scan
 
@@ -53,6 +52,7 @@ class Scores:
                 self.volumes.append(own.volume_lo - 1e-3 <= seed.sizes @ true <= own.volume_hi + 1e-3)
                 if true.any():
                     self.by_structure[own.name].append(dice(result.labels == own.index, true, seed.sizes))
+                if true.any() and own.pieces:
                     self.errors.append(np.linalg.norm(centroid(seed, true) - (own.x, own.y, own.z)))
                     self.centroids.append(self.errors[-1] <= own.radius_mm)
 

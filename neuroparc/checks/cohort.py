@@ -124,7 +124,9 @@ def _repeat_flags(subjects: list[Subject], hemisphere: Hemisphere, bilateral: bo
         flagged.update(list(reasons))
     for reason, count in flagged.most_common(_MOST_CAVEATS):
         notes.caveats.append(f"In training, {count} of {len(subjects)} subjects were flagged: {reason}")
-    notes.caveats += [caveat for caveat, _ in caveats.most_common(_MOST_CAVEATS)]
+    n_scans = sum(len(scans_of(subject)) for subject in subjects)
+    for caveat, count in caveats.most_common(_MOST_CAVEATS):
+        notes.caveats.append(caveat if count == n_scans else f"In training, for {count} of {n_scans} scans: {caveat}")
 
 
 def _sound_scans(

@@ -5,7 +5,7 @@ import numpy as np
 from neuroparc.data.results import Quality
 from neuroparc.numerics.without_scipy import log_softmax
 
-LEAST_SCAN_SHARE = 0.01
+_NO_EFFECT, _LITTLE_EFFECT = 0.001, 0.02  # sound scans give 0.01 to 0.03 for the Vim, and 0.04 to 0.3 for zones
 
 
 def check_scan_share(log_p: np.ndarray, atlases: list[np.ndarray], supplied: bool) -> Quality:
@@ -21,9 +21,13 @@ def check_scan_share(log_p: np.ndarray, atlases: list[np.ndarray], supplied: boo
     atlas = np.exp(log_atlas)
     from_atlas = np.sum(atlas * (log_atlas - np.log(atlas.mean(axis=0))))
     share = float(max(from_scan, 0) / max(from_scan + from_atlas, 1e-12))
-    reason = "The scan has practically no effect on the result, which repeats the atlas."
-    said, measures = (reason,) if share < LEAST_SCAN_SHARE else (), {"scan_share": round(share, 4)}
-    return Quality(measures=measures, caveats=said) if supplied else Quality(said, measures=measures)
+    measures = {"scan_share": round(share, 4)}
+    if share < _NO_EFFECT and not supplied:
+        return Quality(
+            ("The scan has practically no effect on the result, which repeats the atlas.",), measures=measures
+        )
+    caveats = ("The scan has little effect on the result, which mostly repeats the atlas.",)
+    return Quality(measures=measures, caveats=caveats if share < _LITTLE_EFFECT else ())
 
 
 def _recalibrated(log_p: np.ndarray, atlases: list[np.ndarray]) -> np.ndarray:

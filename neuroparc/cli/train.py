@@ -11,6 +11,7 @@ from neuroparc.cli.options import (
     label_threshold_option,
     overwrite_option,
     reading_options,
+    scan_options,
     side_option,
     targets_option,
 )
@@ -34,7 +35,7 @@ _surface_option = click.option(
 def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """The options of `train`, which `evaluate` shares."""
     options: tuple[Any, ...] = _model_option, targets_option, label_names_option, label_threshold_option, side_option
-    for option in reversed((*options, executor_options, reading_options, _surface_option)):
+    for option in reversed((*options, executor_options, reading_options, scan_options, _surface_option)):
         command = option(command)
     return command
 

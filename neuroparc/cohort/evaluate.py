@@ -15,6 +15,7 @@ from neuroparc.cohort.baselines import atlas_of, classifier_of, generic_classifi
 from neuroparc.cohort.evaluation import OURS, Evaluation, Trial
 from neuroparc.cohort.executor import executor
 from neuroparc.cohort.reading import read_subjects
+from neuroparc.cohort.scans import STREAMLINES, VOXEL_SIZE
 from neuroparc.cohort.train import Recipe, fit_vetted, on_one_side, recipe_of, vet_for, warn_of
 from neuroparc.data.profiles import Subject
 from neuroparc.data.targets import match_targets
@@ -53,6 +54,9 @@ def evaluate(
     seed_axis: int | None = None,
     surface: Source | None = None,
     target_atlas: Source | None = None,
+    aligned: bool = False,
+    streamlines: int = STREAMLINES,
+    voxel_size: float = VOXEL_SIZE,
 ) -> Evaluation:
     """Measure accuracy and calibration on people who were left out of training, beside simpler methods.
 
@@ -72,10 +76,14 @@ def evaluate(
     structure, seed_axis: the seed's brain structure in a CIFTI file, and its axis in a dconn where both hold it.
     surface: the GIFTI mesh of a seed on surface vertices.
     target_atlas: pool dense columns into this atlas's regions.
+    aligned, streamlines, voxel_size: how a row's diffusion images are tracked, as in `track`.
     """
+    tracking = {"aligned": aligned, "streamlines": streamlines, "voxel_size": voxel_size}
     reading = vars(Reading(seed_value, seed_threshold, structure, seed_axis, surface, target_atlas))
     recipe = recipe_of(cohort, model, label_names, side, target_surface, target_atlas)
-    read = partial(read_subjects, targets=targets, label_threshold=label_threshold, side=side, reading=reading)
+    read = partial(
+        read_subjects, targets=targets, label_threshold=label_threshold, side=side, reading=reading, tracking=tracking
+    )
     subjects = read(cohort, jobs=jobs, scheduler=scheduler)
     others = subjects if test is None else read(test, jobs=jobs, scheduler=scheduler)
     return compare(subjects, others, recipe, folds, jobs, scheduler)

@@ -14,6 +14,7 @@ from neuroparc.checks.people import scans_of
 from neuroparc.checks.priors import check_atlas
 from neuroparc.checks.side import Hemisphere, side_of
 from neuroparc.cohort.reading import read_subjects
+from neuroparc.cohort.scans import STREAMLINES, VOXEL_SIZE
 from neuroparc.data.labels import Label, label_table
 from neuroparc.data.mirror import mirror_subject
 from neuroparc.data.profiles import Profiles, Subject
@@ -68,6 +69,9 @@ def train(
     seed_axis: int | None = None,
     surface: Source | None = None,
     target_atlas: Source | None = None,
+    aligned: bool = False,
+    streamlines: int = STREAMLINES,
+    voxel_size: float = VOXEL_SIZE,
 ) -> Model:
     """Learn a model from a cohort. Each subject that is left out, or is unlike the others, is named in a warning.
 
@@ -83,10 +87,12 @@ def train(
     structure, seed_axis: the seed's brain structure in a CIFTI file, and its axis in a dconn where both hold it.
     surface: the GIFTI mesh of a seed on surface vertices.
     target_atlas: pool dense columns into this atlas's regions.
+    aligned, streamlines, voxel_size: how a row's diffusion images are tracked, as in `track`.
     """
+    tracking = {"aligned": aligned, "streamlines": streamlines, "voxel_size": voxel_size}
     reading = vars(Reading(seed_value, seed_threshold, structure, seed_axis, surface, target_atlas))
     recipe = recipe_of(cohort, model, label_names, side, target_surface, target_atlas)
-    return fit_model(read_subjects(cohort, targets, label_threshold, side, jobs, scheduler, reading), recipe)
+    return fit_model(read_subjects(cohort, targets, label_threshold, side, jobs, scheduler, reading, tracking), recipe)
 
 
 def recipe_of(

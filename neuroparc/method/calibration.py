@@ -18,9 +18,9 @@ def blend_prior(quality: str, names: Collection[str], focal: bool) -> Prior:
     if focal:
         prior |= settings.FOCAL_PRIOR
     if "supplied_atlas" in names:
-        prior["supplied_atlas"] = settings.SUPPLIED_PRIOR
-        for name in ("shape_atlas", "aligned_atlas"):
+        for name in settings.FOCAL_PRIOR if focal else ("shape_atlas", "aligned_atlas"):
             prior[name] = settings.BESIDE_SUPPLIED * prior[name][0], settings.BESIDE_SUPPLIED * prior[name][1]
+        prior["supplied_atlas"] = settings.SUPPLIED_PRIOR
     return {name: prior[name] for name in names}
 
 

@@ -1,41 +1,43 @@
-"""The main job from end to end, on a simulated cohort."""
+"""The main job from end to end, on simulated heads."""
 
 import logging
-from dataclasses import replace
 
-from neuroparc.cohort.evaluate import score_model
-from neuroparc.cohort.evaluation import Evaluation
-from neuroparc.cohort.reading import read_subjects
-from neuroparc.cohort.train import fit_model, recipe_of
+from neuroparc.cohort.run import run
+from neuroparc.cohort.train import train
 from neuroparc.io.files import AnyPath
 from neuroparc.io.outputs import guard_folder
-from neuroparc.io.reading import PLAIN
-from neuroparc.io.result import Result
-from neuroparc.subject.parcellate import parcellate
+from neuroparc.io.result import Result, load_results
+from neuroparc.io.tables import write_table
+from neuroparc.simulation.head import write_head
 from neuroparc.subject.view import view
-from neuroparc.tools.simulate import simulate
 
 log = logging.getLogger(__name__)
 
-_TRAINING, _PAIRS, _UNSEEN = 8, 2, 6
+_TRAINING_HEADS = 3
+_STREAMLINES = 200  # from each voxel: a fifth of the default, for speed
 
 
-def demo(output: AnyPath) -> tuple[Evaluation, Result]:
-    """Write cohort/, model.npz, evaluation/, result/ and result.png, and return the comparison and the result."""
-    with guard_folder(output, "demo").writing() as folder:
-        log.info("Simulating %d subjects to train on, %d with both scans, and %d to test", _TRAINING, _PAIRS, _UNSEEN)
-        cohort = folder / "cohort"
-        table = simulate(cohort, subjects=_TRAINING + _UNSEEN)
-        subjects = read_subjects(table, cohort / "targets.tsv", None, None, 1, None, vars(PLAIN))
-        recipe = recipe_of(table, "ard", cohort / "labels.tsv", None)
-        training = subjects[:_PAIRS] + [replace(subject, low=None) for subject in subjects[_PAIRS:_TRAINING]]
-        model = fit_model(training, recipe)
+def demo(output: AnyPath, overwrite: bool = False) -> tuple[Result, ...]:
+    """Write the simulated heads, model.npz, result/ with a report, and result.png. Returns both sides' results.
+
+    The starter model learned from real heads, and rightly flags a simulated one, so the demo trains its own.
+    """
+    with guard_folder(output, "demo", ["result.png", "result/report.html"], overwrite=overwrite).writing() as folder:
+        log.info("Simulating quick diffusion scans of %d heads to train on, and of one more", _TRAINING_HEADS)
+        new, *known = (write_head(folder / f"head-{i}", i, qualities=("lq",)) for i in range(_TRAINING_HEADS + 1))
+        files = {"lq_dwi": "lq_dwi.nii.gz", "segmentation": "aparc+aseg.nii.gz", "labels": "zones.nii.gz"}
+        rows = [{"subject": head.name, **{key: f"{head.name}/{name}" for key, name in files.items()}} for head in known]
+        write_table(folder / "cohort.tsv", rows)
+        model = train(folder / "cohort.tsv", label_names=new / "labels.tsv", streamlines=_STREAMLINES, jobs=1)
         model.save(folder / "model.npz")
-        log.info("Comparing with simpler methods")
-        evaluation = Evaluation.of(score_model(model, training, subjects[_TRAINING:], recipe, "low"), "low")
-        evaluation.save(folder / "evaluation")
-        name = subjects[-1].name
-        result = parcellate(model, cohort / name / "lq.nii.gz", seed=cohort / name / "seed.nii.gz")
-        result.save(folder / "result", name)
-        view(result, folder / "result.png", background=cohort / name / "anatomy.nii.gz", title=f"{name}, simulated")
-    return evaluation, result
+        scan, segmentation = new / files["lq_dwi"], new / files["segmentation"]
+        run(
+            scan,
+            folder / "result",
+            segmentation=segmentation,
+            model=model,
+            subject="simulated",
+            streamlines=_STREAMLINES,
+        )
+        view(folder / "result", folder / "result.png")
+        return load_results(folder / "result")

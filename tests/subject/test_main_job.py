@@ -250,10 +250,11 @@ def test_explain_finds_each_zone_in_its_own_targets(model, cohort, tmp_path):
 
 def test_demo(cli, tmp_path):
     assert "Simulated" in cli("demo", "-o", tmp_path).stdout
-    ours, *others = (float(row["dice"]) for row in table(tmp_path / "evaluation" / "summary.tsv"))
-    assert ours > max(others)
     assert (tmp_path / "result.png").read_bytes().startswith(b"\x89PNG")
-    assert len(neuroparc.load_result(tmp_path / "result").structures) == 6
+    for side in ("left", "right"):
+        result = neuroparc.load_result(tmp_path / "result" / side)
+        y = {structure.name: structure.y for structure in result.structures}
+        assert y["prefrontal"] > y["motor"] > y["parietal"] and not result.quality.flagged
 
 
 def test_real_vim_is_no_worse_than_its_atlas_cut_at_one_half(shared):
