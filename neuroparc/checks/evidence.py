@@ -23,9 +23,8 @@ def check_scan_share(log_p: np.ndarray, atlases: list[np.ndarray], supplied: boo
     share = float(max(from_scan, 0) / max(from_scan + from_atlas, 1e-12))
     measures = {"scan_share": round(share, 4)}
     if share < _NO_EFFECT and not supplied:
-        return Quality(
-            ("The scan has practically no effect on the result, which repeats the atlas.",), measures=measures
-        )
+        reason = "The scan has practically no effect on the result, which repeats the atlas."
+        return Quality((reason,), measures=measures)
     caveats = ("The scan has little effect on the result, which mostly repeats the atlas.",)
     return Quality(measures=measures, caveats=caveats if share < _LITTLE_EFFECT else ())
 

@@ -20,7 +20,8 @@ _CLUMP = 10  # hits come in bundles, so a scan has fewer chances to reach a targ
 _UNLIKE = 0.5  # the mean correlation between targets' maps under which they can be told apart
 _MOST_FOR_QUARTILE = 32  # scans from which the targets' strengths are taken
 _STRENGTH_STEP = 1.25  # strengths are rounded to powers of this, so that none is one person's own value
-_WITHOUT_OTHERS = ("coherence", "empty_voxels", "targets_per_voxel", "single_counts")  # measures of a scan alone
+# The measures of a scan alone.
+_WITHOUT_OTHERS = ("coherence", "empty_voxels", "targets_per_voxel", "single_counts", "directions", "scan_voxel_mm")
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +80,8 @@ class TypicalScan:
             "swapped_targets": float(np.mean(gain**2) ** 0.5),
             "targets_per_voxel": sketch.targets_per_voxel,
             "single_counts": sketch.single_counts,
+            "directions": sketch.directions,
+            "scan_voxel_mm": sketch.scan_voxel_mm,
             "target_agreement": float(np.median(own + gain)),  # as if the swaps were undone
         }
 

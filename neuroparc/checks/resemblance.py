@@ -17,6 +17,8 @@ from neuroparc.checks.sketch import Sketch
 _MOST_MEAN_SHORTFALL = 1.0
 _MOST_SHORTFALL = 1.8  # the root mean square of the signs by which it is worse
 _CLEARLY_WORSE = 3.5
+_LEAST_SEPARATION = 1.0  # between the two qualities' training scans, for the signs to tell them apart
+_FEWEST_DIRECTIONS, _LARGEST_VOXEL = 0.7, 1.2  # of the high-quality scans' means, where the diffusion scans are known
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,17 @@ def _resembled(references: dict[str, Reference], sketch: Sketch) -> tuple[str, s
     high, low = _own(references, "high"), _own(references, "low")
     if high is None:
         return "low", "the model saw too few high-quality scans to recognise one", False
+    # Enough streamlines make a poor scan's profiles as smooth as a good one's, so the acquisition counts first.
+    directions, voxel_mm = high.usual.get("directions", np.nan), high.usual.get("scan_voxel_mm", np.nan)
+    known = np.isfinite(directions + sketch.directions)
+    if sketch.directions < _FEWEST_DIRECTIONS * directions or sketch.scan_voxel_mm > _LARGEST_VOXEL * voxel_mm:
+        why = (
+            f"the scan has {sketch.directions:.0f} directions at {sketch.scan_voxel_mm:.1f} mm, and the high-quality "
+            f"training scans about {directions:.0f} at {voxel_mm:.1f} mm"
+        )
+        return "low", why, False
+    if low is not None and not known and _length(list(_scores(high, low.usual).values())) < _LEAST_SEPARATION:
+        return "low", "the training scans of the two qualities are too alike to tell which this one resembles", False
     measures = high.template.measure(sketch)
     # In a Gaussian-smooth map, the log of the correlation falls with the square of the distance.
     if measures["coherence"] > 0 and sketch.spacing > 0:
@@ -94,7 +107,7 @@ def _resembled(references: dict[str, Reference], sketch: Sketch) -> tuple[str, s
         scores["targets_per_voxel"] = -abs(scores["targets_per_voxel"])
     shortfall = _length(np.minimum(list(scores.values()), 0))
     as_good = shortfall <= _MOST_SHORTFALL and -sum(scores.values()) / len(scores) <= _MOST_MEAN_SHORTFALL
-    if low is not None:
+    if low is not None and not known:
         from_low = _scores(low, low.template.measure(sketch), high)
         both = [name for name in scores if name in from_low]
         as_good = _distance(scores, both) < _distance(from_low, both) and shortfall < _CLEARLY_WORSE
@@ -114,7 +127,8 @@ def _scores(reference: Reference, measures: dict[str, float], scale: Reference |
     """By how many of `scale`'s standard deviations each sign is better than the reference's usual value."""
     scale, scores = scale or reference, {}
     for name, sign in _SIGNS.items():
-        value, usual, deviation = measures[name], reference.usual.get(name, np.nan), scale.deviation(name)
+        value, usual = measures.get(name, np.nan), reference.usual.get(name, np.nan)
+        deviation = scale.deviation(name)
         if name == "targets_per_voxel":
             value, usual, deviation = np.log(value), np.log(usual), deviation / scale.usual[name]
         # The assumed deviation counts as two more people, since a few people's own is often too small.

@@ -34,6 +34,8 @@ class Sketch:
     coherence: float  # correlation of neighbouring voxels without counting noise; NaN if that cannot be told
     spacing: float  # millimetres between neighbours
     size: float  # of the seed, in cubic or square millimetres
+    directions: float  # these two are the diffusion scan's; NaN if it is not known
+    scan_voxel_mm: float
 
     @classmethod
     def of(cls, profiles: Profiles, groups: np.ndarray) -> Sketch:
@@ -62,6 +64,8 @@ class Sketch:
             coherence=_coherence(roots, edges[:: len(edges) // _MOST_EDGES + 1]),
             spacing=float(graph.lengths.mean()) if len(graph.lengths) else 0.0,
             size=float(seed.sizes.sum()),
+            directions=profiles.directions,
+            scan_voxel_mm=profiles.scan_voxel_mm,
         )
 
 

@@ -78,6 +78,8 @@ class Profiles:
     source: str = "profiles"  # how a message names this input
     flags: tuple[str, ...] = ()  # what looked wrong when it was made or read; each flags any result from it
     caveats: tuple[str, ...] = ()  # limits of the way it was made, which any result repeats
+    directions: float = np.nan  # the diffusion scan's weighted volumes, if `track` made the profiles
+    scan_voxel_mm: float = np.nan  # the cube root of its voxels' volume, likewise
 
     def __post_init__(self) -> None:
         expected = (len(self.seed), len(self.targets))

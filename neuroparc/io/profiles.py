@@ -226,6 +226,8 @@ def _described(scan: Profiles, source: Source) -> Profiles:
             method=facts["Method"] and str(facts["Method"]),
             flags=tuple(map(str, facts.get("Flags", ()))),
             caveats=tuple(map(str, facts.get("Caveats", ()))),
+            directions=float(facts.get("Directions") or np.nan),
+            scan_voxel_mm=float(facts.get("ScanVoxelMm") or np.nan),
         )
 
 
@@ -264,6 +266,8 @@ def write_profiles(profiles: Profiles, path: AnyPath) -> None:
         "Method": profiles.method,
         "Flags": profiles.flags,
         "Caveats": profiles.caveats,
+        "Directions": profiles.directions,
+        "ScanVoxelMm": profiles.scan_voxel_mm,
     }
     write_map(path, profiles.seed, profiles.values.astype(np.float32), facts["Names"] or ())
     write_json(companion(path, ".json"), {_SIDECAR_KEY: facts})

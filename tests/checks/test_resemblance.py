@@ -76,3 +76,16 @@ def test_scattered_streamlines_do_not_pass_for_many(references, sketches):
         sketch, targets_per_voxel=1.4 * sketch.targets_per_voxel, single_counts=sketch.single_counts + 0.05
     )
     assert choose_quality(high, BOTH, scattered).quality == "low"
+
+
+@pytest.mark.parametrize(("directions", "voxel_mm", "quality"), [(12, 2.0, "low"), (60, 3.0, "low"), (50, 2.0, "high")])
+def test_a_known_acquisition_counts_although_the_profiles_look_good(
+    references, sketches, directions, voxel_mm, quality
+):
+    high = replace(references["high"], usual=references["high"].usual | {"directions": 60, "scan_voxel_mm": 2.0})
+    sketch = replace(sketches["high"], directions=directions, scan_voxel_mm=voxel_mm)
+    assert choose_quality({"high": high}, BOTH, sketch).quality == quality
+
+
+def test_qualities_that_look_alike_in_training_leave_the_cautious_classifier(references, sketches):
+    assert choose_quality(dict.fromkeys(BOTH, references["high"]), BOTH, sketches["high"]).quality == "low"

@@ -106,5 +106,7 @@ def track_scan(
                 source=scan.name,
                 flags=flags + coverage[side].flags + check_reach(counts),
                 caveats=(CAVEAT, *coverage[side].caveats),
+                directions=len(signal.vectors),
+                scan_voxel_mm=round(float(np.cbrt(scan.grid.spacing.prod())), 2),
             )
         return Tracking(profiles, *_anatomy(summary, segmentation, fit.transform), fit.transform, fit.explained)
