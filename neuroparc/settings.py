@@ -76,15 +76,15 @@ INDEPENDENT_VOXELS = 80.0
 # for a quality of scan that it could not calibrate on. Chosen on all. The low-quality prior on the scan's own terms is
 # firm: a few people's likelihood asks for more of them, which gains no Dice on real heads and makes repeats disagree.
 BLEND_PRIOR = {
-    "high": {"shape_atlas": (0.15, 0.15), "aligned_atlas": (0.15, 0.15), "pooled": (6.0, 5.0), "linear": (0.1, 0.15)},
-    "low": {"shape_atlas": (0.5, 0.1), "aligned_atlas": (0.12, 0.15), "pooled": (3.1, 0.25), "linear": (0.0, 0.015)},
+    "high": {"shape_atlas": (0.15, 0.15), "aligned_atlas": (0.15, 0.15), "pooled": (2.5, 2.5), "linear": (0.1, 0.15)},
+    "low": {"shape_atlas": (0.5, 0.1), "aligned_atlas": (0.12, 0.15), "pooled": (1.0, 0.08), "linear": (0.0, 0.015)},
 }
-BIAS_PRIOR = 1.5, 2.0
+BIAS_PRIOR = 0.5, 0.7
 COPULA_PRIOR = 0.1, 0.1
 # Where most of the seed is background, as around the Vim, few targets are a structure's own. Chosen on Vim labels
 # made from clinical by the recipe.
-FOCAL_PRIOR = {"shape_atlas": (0.6, 0.3), "aligned_atlas": (0.4, 0.3), "pooled": (1.0, 2.0), "linear": (0.1, 0.3)}
-FOCAL_PRIOR |= {"bias": (0.0, 0.3)}
+FOCAL_PRIOR = {"shape_atlas": (0.6, 0.3), "aligned_atlas": (0.4, 0.3), "pooled": (0.3, 0.6), "linear": (0.1, 0.3)}
+FOCAL_PRIOR |= {"bias": (0.0, 0.1)}
 SUPPLIED_PRIOR = 1.2, 0.8  # an atlas that averages registered people is too diffuse. Chosen on hcp-vim
 BESIDE_SUPPLIED = 0.2  # the factor on the priors of the learned atlases, and of a focal structure's other terms
 SHIFT_DEVIATION = 0.05  # logits, of a label's intercept: a learned atlas has the right sizes already

@@ -27,13 +27,13 @@ from neuroparc.io.tables import read_label_names
 from neuroparc.io.zones import read_zones
 
 
-def read_head(head: Path, work: Path, aligned: bool) -> list[Subject]:
+def read_head(head: Path, work: Path) -> list[Subject]:
     """A row for each side and low-quality scan. The high-quality scan goes with the first."""
     subjects, name = [], head.name.removeprefix("sub-")
     folders = {dwi.name.partition("_")[0]: dwi for dwi in sorted(head.glob("*_dwi.nii.gz"))}
     for scan, dwi in folders.items():
         if not (work / name / scan).exists():
-            neuroparc.track(dwi, work / name / scan, segmentation=head / "aparc+aseg.nii.gz", aligned=aligned)
+            neuroparc.track(dwi, work / name / scan, segmentation=head / "aparc+aseg.nii.gz")
     for side in ("left", "right"):
         found = {
             s: read_profiles(*(work / name / s / side / f"{f}.nii.gz" for f in ("profiles", "seed"))) for s in folders
@@ -65,30 +65,21 @@ def starter(subjects: list[Subject], recipe: Recipe) -> Model:
 
 if __name__ == "__main__":
     cohort, work = map(Path, sys.argv[1:3])
-    # The labels were made where the headers put the segmentations, so training keeps those. The test registers them.
-    everyone, registered = (
-        [
-            subject
-            for head in sorted(cohort.glob("sub-*"))
-            for subject in read_head(head, work / name, name == "aligned")
-        ]
-        for name in ("aligned", "registered")
-    )
+    everyone = [subject for head in sorted(cohort.glob("sub-*")) for subject in read_head(head, work)]
     colours = {label.name: label.color for label in read_zones("desikan").labels}
     names = tuple(replace(label, color=colours[label.name]) for label in read_label_names(cohort / "labels.tsv"))
-    recipe, scores, unregistered = Recipe(names=names), Scores(), Scores()
+    recipe, scores = Recipe(names=names), Scores()
     for held in dict.fromkeys(subject.name for subject in everyone if subject.low):
         model = starter([subject for subject in everyone if subject.name != held], recipe)
-        for own, rows in ((scores, registered), (unregistered, everyone)):
-            own.add(model, [s for s in rows if s.name == held and s.low.labels is not None], "low", stated=False)
-        for subject in (s for s in registered if s.name == held):
+        tested = [subject for subject in everyone if subject.name == held]
+        scores.add(model, [subject for subject in tested if subject.low.labels is not None], "low", stated=False)
+        for subject in tested:
             result = neuroparc.parcellate(model, subject.low.profiles, side=subject.side)
             y = {structure.name: structure.y for structure in result.structures}
             in_order = y["prefrontal"] > y["motor"] > y["parietal"]
             print(
                 held, subject.side, result.provenance["ScanQuality"], f"in order: {in_order}", *result.quality.reasons
             )
-    print("With --aligned:", unregistered)
     print(scores, *(f"{name}: {np.mean(own):.2f}" for name, own in scores.by_structure.items()), sep="\n")
     print(neuroparc.load_model(starter(everyone, recipe).save(SHIPPED / f"{STARTER}.npz", overwrite=True)))
     (SHIPPED / f".{STARTER}.npz.neuroparc").unlink()  # the guard's record

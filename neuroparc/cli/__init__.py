@@ -15,11 +15,10 @@ import click
 from neuroparc import __version__
 from neuroparc.errors import NeuroparcError
 
-_ORDER = (
+COMMANDS = (
     *("demo", "run", "track", "train", "parcellate", "batch", "evaluate", "label", "view", "measure", "warp"),
     *("inspect", "explain", "profiles", "simulate"),
 )
-COMMANDS = tuple(name for name in _ORDER if os.path.exists(os.path.join(os.path.dirname(__file__), f"{name}.py")))
 
 
 class Commands(click.Group):

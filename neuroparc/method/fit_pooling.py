@@ -9,7 +9,7 @@ from neuroparc.numerics.without_scipy import log_softmax
 from neuroparc.settings import POOLING_PRECISION, Settings
 
 _STEPS = 30  # the start is close, and later steps change no label
-_SHARPNESS = 2.0, 0.5  # mean and deviation of the prior on log b
+_SHARPNESS = 2.0, 2.0  # mean and deviation of the prior on log b
 
 
 def learn_pooling(examples: list[Example], n_classes: int, settings: Settings) -> np.ndarray:

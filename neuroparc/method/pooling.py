@@ -20,10 +20,15 @@ class Pooling:
     sigma: float  # millimetres of smoothing
 
     def scores(self, profiles: Profiles, atlas: np.ndarray, settings: Settings) -> np.ndarray:
-        """(n, K) log shares. Smoothing mixes voxels to which the (n, K) atlas gives like probabilities."""
+        """(n, K) log shares. Smoothing mixes voxels to which the (n, K) atlas gives like probabilities.
+
+        Trackers differ twofold in contrast, so the scores are scaled to unit variance over the seed.
+        """
         pooled = smooth_guided(profiles.seed, levelled_counts(profiles) @ self.weights, self.sigma, atlas)
         shares = size_corrected_shares(pooled, pooled.mean(axis=0), settings)
-        return np.log(shares + settings.share_floor / shares.shape[1])
+        scores = np.log(shares + settings.share_floor / shares.shape[1])
+        scores -= scores.mean(axis=1, keepdims=True)
+        return scores / np.sqrt(scores.var(axis=0).mean() + 1e-4)
 
 
 def levelled_counts(profiles: Profiles) -> Any:
