@@ -9,7 +9,6 @@ from neuroparc.data.profiles import Profiles, Targets
 from neuroparc.data.sides import OTHER_SIDE, Side, require_side, side_of_name
 from neuroparc.errors import InputError
 
-TEMPLATE_CODES = (3, 4, 5)  # NIfTI spaces with the midline at x = 0; "aligned" (2) is what nibabel writes by default
 CLEAR_MAJORITY = 0.9  # of a seed's voxels; a thalamus touches the midline
 NAME_MAJORITY = 0.75  # of the targets; a few may belong to the other side
 DOMINANCE = 2  # a seed sends at least this many times more streamlines to its own hemisphere than to the other
@@ -62,8 +61,11 @@ def seed_side(profiles: Profiles, stated: str | None) -> str | None:
 
 def side_in_template(seed: Seed) -> Side | None:
     """The side of the midline on which a seed lies; None outside a template space, where x = 0 means nothing."""
-    if seed.on_surface or seed.grid.code not in TEMPLATE_CODES:
-        return None
+    return side_of_midline(seed) if not seed.on_surface and seed.grid.in_template else None
+
+
+def side_of_midline(seed: Seed) -> Side | None:
+    """The side of x = 0 on which nearly all of a seed lies, whatever its space."""
     x = seed.xyz[:, 0]
     return "left" if np.mean(x <= 0) >= CLEAR_MAJORITY else "right" if np.mean(x >= 0) >= CLEAR_MAJORITY else None
 

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from neuroparc.checks.scan import CLEAR_MAJORITY, majority_side, side_in_template, target_sides
+from neuroparc.checks.scan import majority_side, side_in_template, side_of_midline, target_sides
 from neuroparc.checks.sketch import unit
 from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Profiles
@@ -49,11 +49,6 @@ def _cues(profiles: Profiles) -> dict[str, Side]:
     return {cue: side for cue, side in cues.items() if side}
 
 
-def _side_of_midline(seed: Seed) -> Side | None:
-    x = seed.xyz[:, 0]
-    return "left" if np.mean(x <= 0) >= CLEAR_MAJORITY else "right" if np.mean(x >= 0) >= CLEAR_MAJORITY else None
-
-
 def _slant(seed: Seed) -> np.ndarray:
     """The correlations of x with y and z over the seed. A mirror negates them; a translation keeps them."""
     columns = unit(seed.xyz - seed.xyz.mean(axis=0))
@@ -80,7 +75,7 @@ class Hemisphere:
                         f"{scan.source}: by {_CUES[cue]} it is of the {found} hemisphere, but the model is being "
                         f"trained for the {expected}. Correct the cohort's side column, and choose one with --side."
                     )
-        midlines = {_side_of_midline(scan.seed) or "" for scan in scans}
+        midlines = {side_of_midline(scan.seed) or "" for scan in scans}
         slants = np.array([_slant(scan.seed) for scan in scans])
         direction = slants.mean(axis=0) / max(float(np.linalg.norm(slants.mean(axis=0))), 1e-9)
         return cls(
