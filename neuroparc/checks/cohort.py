@@ -13,8 +13,9 @@ from neuroparc.checks.outliers import Sketched, label_faults, scan_faults
 from neuroparc.checks.people import identify, scans_of
 from neuroparc.checks.priors import BACKGROUND, require_atlas
 from neuroparc.checks.reference import Reference, fit_reference
+from neuroparc.checks.repairs import FLIPPED
 from neuroparc.checks.scan import check_scan, holds_both_sides
-from neuroparc.checks.side import Hemisphere
+from neuroparc.checks.side import Hemisphere, mirrors
 from neuroparc.checks.sizes import Sizes, label_shares
 from neuroparc.checks.sketch import Sketch, target_groups
 from neuroparc.checks.usable import require_usable
@@ -25,6 +26,10 @@ from neuroparc.settings import SETTINGS
 
 _FEWEST_TO_HIDE_IN = 3  # people; the mean of fewer is not stored if the other quality has more
 _MOST_CAVEATS = 8  # of the training scans' own, the most frequent first
+_OTHER_HEMISPHERE = (
+    "By its seed's mirrored shape and connections it is of the other hemisphere. "
+    "Give each row's true side in the cohort's side column, or check the files' orientation."
+)
 _PATH = re.compile(r"\S*[/\\]\S*\w|\S+\.(?:nii|gz|mgz|dot|tck|trk|trx)\b")  # it may hold a patient's name
 
 
@@ -92,6 +97,16 @@ def _with_scans(subjects: Sequence[Subject], change: Callable[[Scan], Scan | Non
     return [subject for subject in changed if subject.high or subject.low]
 
 
+def _row_names(subjects: Sequence[Subject]) -> dict[Profiles, str]:
+    """Whose each scan is, with its side if the cohort has both."""
+    both = len({subject.side for subject in subjects}) > 1
+    return {
+        scan.profiles: f"{subject.name} ({subject.side})" if both and subject.side else subject.name
+        for subject in subjects
+        for scan in scans_of(subject).values()
+    }
+
+
 def _without_copies(subjects: Sequence[Subject], notes: _Notes) -> list[Subject]:
     named, copies = identify(subjects)
     for i, (given, subject) in enumerate(zip(subjects, named, strict=True)):
@@ -135,14 +150,21 @@ def _sound_scans(
     """The subjects without their unusable scans; and the references and seed sizes of the scans without a fault."""
     sound: dict[str, list[Sketched]] = {}
     unusable: set[Profiles] = set()
+    names = _row_names(subjects)
     for quality in ("high", "low"):
         scans = [(subject.name, scan.profiles) for subject in subjects if (scan := scans_of(subject).get(quality))]
         if not (found := [Sketched(name, scan, Sketch.of(scan, groups)) for name, scan in scans]):
             continue
         faults = scan_faults(found, _reference(found, side))
+        faultless = [item.scan.seed for i, item in enumerate(found) if i not in faults]
         for i, fault in faults.items():
+            scan, reason = f"The {quality}-quality scan of {names[found[i].scan]}", fault.reason
+            if reason == FLIPPED[0] and mirrors(found[i].scan.seed, faultless):
+                reason = _OTHER_HEMISPHERE
+                if not fault.unusable:  # no side has a majority, so the model would be of neither
+                    raise InputError(f"{scan} cannot be trained on with the rest. {reason}")
             outcome = "is left out" if fault.unusable else "is unlike the others, but is kept"
-            notes.findings.append(f"The {quality}-quality scan of {found[i].person} {outcome}. {fault.reason}")
+            notes.findings.append(f"{scan} {outcome}. {reason}")
         unusable |= {found[i].scan for i, fault in faults.items() if fault.unusable}
         if kept := sum(not fault.unusable for fault in faults.values()):
             notes.caveats.append(f"In training, {kept} of {len(found)} {quality}-quality scans were unlike the others.")
@@ -172,10 +194,10 @@ def _references(sound: dict[str, list[Sketched]], side: str | None) -> dict[str,
 
 def _sound_labels(subjects: list[Subject], values: np.ndarray, notes: _Notes) -> list[Subject]:
     people, scans = zip(*labelled(subjects), strict=True)
-    faults = label_faults(scans, people, values)
+    faults, names = label_faults(scans, people, values), _row_names(subjects)
     for i, fault in faults.items():
         outcome = "are left out" if fault.unusable else "disagree with the others', but are kept"
-        notes.findings.append(f"The labels of {people[i]} {outcome}. {fault.reason}")
+        notes.findings.append(f"The labels of {names[scans[i].profiles]} {outcome}. {fault.reason}")
         if not fault.unusable:
             notes.caveats.append("The training subjects' labels disagree with each other in their numbering or place.")
     unusable = {scans[i] for i, fault in faults.items() if fault.unusable}

@@ -55,6 +55,12 @@ def _slant(seed: Seed) -> np.ndarray:
     return columns[:, 0] @ columns[:, 1:]
 
 
+def mirrors(seed: Seed, others: Sequence[Seed]) -> bool:
+    """Whether a seed is shaped like the mirror image of the others."""
+    usual = np.mean([_slant(other) for other in others], axis=0)
+    return bool(_slant(seed) @ usual < -CLEAR_SLANT * np.linalg.norm(usual))
+
+
 @dataclass(frozen=True, eq=False)
 class Hemisphere:
     """What the training scans showed of their side. An empty string is "unknown"."""

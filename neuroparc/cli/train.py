@@ -48,9 +48,10 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
 def command(cohort: Path, output: Path, overwrite: bool, **options: Any) -> None:
     """Learn a model from the scans and labels of a cohort table."""
     from neuroparc.cohort.train import train
+    from neuroparc.io.cohort import cohort_files
     from neuroparc.io.outputs import guard_file
 
-    inputs = [cohort, *options.values()]
+    inputs = [cohort, *cohort_files(cohort), *options.values()]
     guard_file(output, "train", identity={"side": options["side"]}, inputs=inputs, overwrite=overwrite)
     model = train(cohort, **options)
     model.save(output, overwrite=overwrite)

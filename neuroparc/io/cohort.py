@@ -145,7 +145,7 @@ def _require_known_columns(cohort: Cohort, records: list[Record]) -> None:
     headers = {header for record in records for header in record}
     present = set(map(_column, headers))
     for header in sorted(header for header in headers if _column(header) not in _ALL_COLUMNS):
-        words = [_SUGGESTS.get(word, word) for word in header.split("_")]
+        words = [_SUGGESTS.get(re.sub("q(uality)?$", "", word), word) for word in header.split("_")]
         alike = get_close_matches(header, _ALL_COLUMNS, 1, 0.8) + [word for word in words if word in _PATH_COLUMNS]
         if not alike or alike[0] in present:
             continue
@@ -187,6 +187,11 @@ def _row(record: Record, folder: Path) -> Row:
     seed_value = tuple(map(int, re.findall(r"\d+", values))) or None
     session = re.sub(r"^(\d+)\.0$", r"\1", cells.get("session", "")) or None
     return Row(record["subject"], SPELLINGS.get(side), session=session, seed_value=seed_value, **paths)
+
+
+def cohort_files(cohort: Cohort) -> list[Path]:
+    """Every path that the usable rows give, so that no output takes its place."""
+    return [cell for row in parse_cohort(cohort)[0] for cell in vars(row).values() if isinstance(cell, Path)]
 
 
 def parse_cohort(cohort: Cohort) -> tuple[list[Row], list[str]]:

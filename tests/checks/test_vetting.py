@@ -5,6 +5,7 @@ from dataclasses import replace
 import nibabel as nib
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 
 import neuroparc
@@ -12,7 +13,9 @@ from neuroparc.checks.cohort import vet
 from neuroparc.checks.people import identify
 from neuroparc.checks.reference import TypicalScan, left_out
 from neuroparc.checks.sketch import Sketch, mirror_lines
+from neuroparc.cli import main
 from neuroparc.cohort.evaluate import _as_people, _plan
+from neuroparc.data.mirror import mirror_subject
 from neuroparc.errors import InputError, InputWarning
 from neuroparc.io.cohort import read_cohort, read_subject
 
@@ -173,3 +176,26 @@ def test_a_small_structure_is_judged_by_distance_and_not_by_overlap(five, forwar
 
     cohort = vetted([with_nucleus(five[0], forward_mm - 5), *(with_nucleus(subject, -5) for subject in five[1:])])
     assert (cohort.subjects[0].low.labels is None) == bool(cohort.findings) == left_out
+
+
+def test_scans_of_the_other_side_are_called_that_and_an_even_mixture_is_refused(five):
+    def unnamed(subject):
+        scan = subject.low.profiles
+        targets = replace(scan.targets, names=tuple(map(str, range(len(scan.targets)))), xyz=None)
+        return replace(subject, side=None, low=replace(subject.low, profiles=replace(scan, targets=targets)))
+
+    left = list(map(unnamed, five))
+    right = list(map(mirror_subject, left))
+    (finding,) = vetted([right[0], *left[1:]]).findings
+    assert "sub-01 is left out" in finding and "side column" in finding
+    with pytest.raises(InputError, match="side column"):
+        vetted([*right[:2], *left[2:4]])
+
+
+def test_train_never_writes_over_a_scan_of_its_cohort(tmp_path):
+    (tmp_path / "cohort.tsv").write_text("subject\thq\n01\thq.nii\n")
+    (tmp_path / "hq.nii").write_text("a scan")
+    done = CliRunner().invoke(
+        main, ["train", str(tmp_path / "cohort.tsv"), "-o", str(tmp_path / "hq.nii"), "--overwrite"]
+    )
+    assert "would replace this input" in done.output

@@ -84,7 +84,7 @@ def test_dicts_give_the_rows_that_a_table_does(cohort, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("header", "meant"), [("lq scan", "lq"), ("lables", "labels"), ("Low", "lq"), ("sesion", "session")]
+    ("header", "meant"), [("lq scan", "lq"), ("lables", "labels"), ("Low", "lq"), ("lowq", "lq"), ("sesion", "session")]
 )
 def test_a_misspelt_column_is_refused(cohort, header, meant):
     with pytest.raises(InputError, match=f"looks like {meant}"):
