@@ -69,10 +69,11 @@ def read_region_names(table: AnyPath, regions: np.ndarray, atlas: str) -> dict[i
             f"{table}: it seems to count from 0, so each region would take the next one's name. Index 0 is "
             f"{names[0]}, and {atlas} has a value {last + 1} that the table lacks. Add 1 to every index."
         )
-    if first == 1 and _BACKGROUND.search(names[1]) and regions.max() == last - 1:
+    from_two = _BACKGROUND.search(names[1]) if first == 1 else first == 2 and (regions == 1).any()
+    if from_two and regions.max() == last - 1:
         raise InputError(
             f"{table}: it seems to count the background as 1, so each region would take the previous one's name. "
-            f"Index 1 is {names[1]}, and {atlas} has no value {last}. Subtract 1 from every index."
+            f"Index 1 is {names.get(1, 'absent')}, and {atlas} has no value {last}. Subtract 1 from every index."
         )
     return {value: name for value, name in names.items() if value}
 

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import math
 import os
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -15,7 +16,7 @@ from typing import Any
 import numpy as np
 
 import neuroparc
-from neuroparc.data.geometry import Grid, Mesh, Seed
+from neuroparc.data.geometry import Grid, Seed
 from neuroparc.data.labels import Label, label_table
 from neuroparc.data.profiles import OTHER_STRUCTURE, Sites
 from neuroparc.data.results import Quality, Structure
@@ -115,12 +116,10 @@ class Result:
         return guard_result(folder, self.command, subject, side, identity=identity, overwrite=overwrite)
 
     def _scan_digest(self, folder: AnyPath) -> str | None:
-        """What stands for a person who has no name: the scan's folder, or its own path where people share seeds."""
+        """What stands for a person who has no name, since people may share a seed: the scan's path, less hq or lq."""
         if not (self.source and os.path.exists(self.source)):
             return None
-        shared = isinstance(self.seed.space, Mesh) or self.seed.structure or self.seed.space.in_template
-        scan = Path(os.path.abspath(self.source))
-        return digest(os.path.relpath(scan if shared else scan.parent, folder))
+        return digest(re.sub(r"(?<![a-z])[hl]q(?![a-z])", "", os.path.relpath(self.source, folder)))
 
     @property
     def view(self) -> Callable[..., Any]:

@@ -64,7 +64,8 @@ def test_a_misfit_is_said_and_stays_with_the_profiles(count, tmp_path, options, 
 
 
 @pytest.mark.parametrize(
-    ("rows", "cause"), [("0 a\n1 b\n", "seems to count from 0"), ("1 unknown\n2 a\n3 b\n", "background as 1")]
+    ("rows", "cause"),
+    [("0 a\n1 b\n", "seems to count from 0"), ("1 unknown\n2 a\n3 b\n", "background as 1"), ("2 a\n3 b\n", "as 1")],
 )
 def test_a_table_that_is_off_by_one_is_refused(count, tmp_path, rows, cause):
     (tmp_path / "names.txt").write_text(rows)

@@ -173,6 +173,15 @@ def test_a_result_is_replaced_only_by_its_own_rerun(seeds, tmp_path, cause):
     second.save(out)
 
 
+def test_two_unnamed_people_with_one_seed_and_one_folder_do_not_replace_each_other(seeds, tmp_path):
+    first, second = (replace(parcellation(seeds["volume"]), source=str(tmp_path / f"p{i}_lq.nii")) for i in (1, 2))
+    for name in ("p1_lq.nii", "p2_lq.nii"):
+        (tmp_path / name).touch()
+    first.save(tmp_path / "out")
+    with pytest.raises(InputError, match="another scan"):
+        second.save(tmp_path / "out")
+
+
 def test_the_other_side_and_other_programs_results_are_kept(seeds, written, tmp_path):
     out = tmp_path / "out"
     (out / "aseg_dseg.json").write_text("[]")
