@@ -6,7 +6,6 @@ from itertools import combinations
 
 import numpy as np
 
-from neuroparc.atlas.supplied import class_probabilities
 from neuroparc.data.profiles import Subject
 from neuroparc.io.model import Model
 from neuroparc.method.metrics import calibration_error, centroid, dice, reliability
@@ -39,8 +38,6 @@ class Scores:
         for subject in tested:
             scan = getattr(subject, quality)
             supplied, seed, truth = scan.atlas, scan.profiles.seed, scan.labels
-            if supplied is not None:
-                supplied = class_probabilities(supplied, model.values, "atlas", model.frame.settings)
             result = label_scan(model, scan.profiles, supplied, quality if stated else None, side=subject.side)
             self.by_seed[subject.name, subject.side].append(mean_dice(result.labels, truth, np.unique(truth)))
             self.maps[subject.name, subject.side].append(result.labels)

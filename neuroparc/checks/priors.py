@@ -18,8 +18,11 @@ _BETTER_MATCH = 0.3  # in correlation, by which a map must prefer another label'
 _CLEAR_MATCH = 0.5  # and the correlation that it must reach there
 _MOST_SHIFT = 0.25  # in seed radii: about 3 mm in a thalamus, where sound atlases were within 1.5 mm
 _MOST_UNCOVERED = 0.2  # of the seed
+_FADED = 0.2  # of an atlas's peak; at its own outline a blurred atlas has about 0.5
+_WHOLE_SEED = 0.9  # labels that take this share of the seed should cover it
 _UNLIKELY_ODDS = 0.12  # of a known label against the model's own, under which it contradicts the model
-_FEW_CORRECTIONS = 12  # voxels that may contradict the model, unless they do so for several labels
+_FEW_CORRECTIONS = 12  # voxels that may contradict the model, unless they do so for several labels, or flatly
+_FLATLY = 0.25  # of those odds; hardly any true label is this unlikely
 
 
 def misplaced(maps: np.ndarray, expected: np.ndarray, judged: np.ndarray) -> dict[int, int]:
@@ -52,13 +55,16 @@ def require_atlas(supplied: np.ndarray, expected: np.ndarray, names: Sequence[st
 
 
 def check_atlas(
-    supplied: np.ndarray, expected: np.ndarray, seed: Seed, names: Sequence[str], source: str
+    supplied: np.ndarray, total: np.ndarray, expected: np.ndarray, seed: Seed, names: Sequence[str], source: str
 ) -> tuple[str, ...]:
-    """Refuse an atlas that cannot be right, and give the reasons to flag one that is badly registered."""
+    """Refuse an atlas that cannot be right, and give the reasons to flag one that is badly registered.
+
+    `total` is (n_voxels,), the sum of the atlas's volumes as they were given, which fades where the atlas ends.
+    """
     is_label = np.array(names) != BACKGROUND
     fix = "Check its registration to this scan, and its side."
-    uncovered = np.mean(np.ptp(supplied, axis=1) < 1e-3)
-    if is_label.all() and _MOST_UNCOVERED < uncovered < 1:
+    uncovered = np.mean(total < _FADED * min(total.max(), 1))
+    if expected[:, is_label].sum(axis=1).mean() > _WHOLE_SEED and uncovered > _MOST_UNCOVERED:
         return (f"The supplied atlas leaves out {uncovered:.0%} of the seed. {fix}",)
     require_atlas(supplied, expected, names, source)
     shift = atlas_shift(supplied[:, is_label], expected[:, is_label], seed)
@@ -97,10 +103,12 @@ def check_known(
             "mask of the seed. Give each known voxel its label's value, and the others 0."
         )
     odds = probabilities[rows, classes] / probabilities[rows].max(axis=1)
-    against = odds < np.minimum(_UNLIKELY_ODDS, usual[classes])  # a small structure is unlikely almost everywhere
+    least = np.minimum(_UNLIKELY_ODDS, usual[classes])  # a small structure is unlikely almost everywhere
+    against, flatly = odds < least, odds < _FLATLY * least
     contradicted = np.bincount(classes[against], minlength=len(names))
     many = against.sum() > _FEW_CORRECTIONS or (np.count_nonzero(contradicted) > 2 and against.mean() > 0.8)
-    if (many and against.mean() > 0.5) or np.sum(odds < 1) > 0.7 * len(probabilities):
+    mostly = (many and against.mean() > 0.5) or flatly.sum() >= max(3, len(rows) / 2)
+    if mostly or np.sum(odds < 1) > 0.7 * len(probabilities):
         suspects = np.flatnonzero(contradicted)
     else:
         suspects = np.flatnonzero((contradicted > 0.7 * counts) & (contradicted > _FEW_CORRECTIONS))

@@ -168,7 +168,7 @@ def score_model(
         supplied, truth = scan.atlas, scan.labels
         if supplied is not None:
             supplied = class_probabilities(supplied, model.values, f"The atlas of {subject.name}", model.frame.settings)
-        ours = label_scan(model, scan.profiles, supplied, quality, side=side)
+        ours = label_scan(model, scan.profiles, scan.atlas, quality, side=side)
         matched = match_targets(scan.profiles, model.targets)
         trials.append(_score(OURS, subject, ours, truth))
         for method, predictor in baselines.items():

@@ -187,9 +187,8 @@ def _with_atlases_checked(model: Model, subjects: list[Subject]) -> Model:
             seed, source = scan.profiles.seed, f"The atlas of {name}"
             supplied = class_probabilities(scan.atlas, model.values, source, model.frame.settings)
             expected = model.atlas.at(model.frame.locate(seed).place)
-            misplaced += [
-                f"{name}: {text}" for text in check_atlas(supplied, expected, seed, model.class_names, source)
-            ]
+            reasons = check_atlas(supplied, scan.atlas.sum(axis=1), expected, seed, model.class_names, source)
+            misplaced += [f"{name}: {reason}" for reason in reasons]
     warn_of(dict.fromkeys(misplaced))
     caveat = "In training, some of the supplied atlases did not lie where the labels do."
     return replace(model, caveats=(*model.caveats, caveat)) if misplaced else model

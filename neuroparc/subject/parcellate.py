@@ -91,24 +91,22 @@ def parcellate(
             "The profiles are in memory, and already have their seed and targets. "
             "Leave out seed, targets and the other options that say how to read a file."
         )
-    supplied, atlas_name = None, name_of(atlas) if atlas is not None else ""
-    if atlas is not None:
-        supplied = class_probabilities(read_atlas(atlas, profiles.seed), model.values, atlas_name, model.frame.settings)
+    maps, atlas_name = (None, "") if atlas is None else (read_atlas(atlas, profiles.seed), name_of(atlas))
     given = None if known is None else _read_known(known, profiles.seed, model)
-    return label_scan(model, profiles, supplied, quality, given, side=side, atlas_name=atlas_name)
+    return label_scan(model, profiles, maps, quality, given, side=side, atlas_name=atlas_name)
 
 
 def label_scan(
     model: Model,
     profiles: Profiles,
-    supplied: np.ndarray | None,
+    atlas: np.ndarray | None,
     quality: str | None,
     known: Known | None = None,
     *,
     side: str | None = None,
     atlas_name: str = "The supplied atlas",
 ) -> Result:
-    """Profiles -> probabilities -> joint samples -> labels. `supplied` has a column for each class."""
+    """Profiles -> probabilities -> joint samples -> labels. `atlas` has a column for each label."""
     seed, settings, any_reference = profiles.seed, model.frame.settings, next(iter(model.references.values()))
     side = side_for(model, profiles, side)
     try:
@@ -120,6 +118,7 @@ def label_scan(
         verdict = assess(reference, scan.profiles, same_protocol=same_protocol, sketch=sketch)
     except WrongSide as error:
         raise (not_of_side(error, profiles, side) if side and model.side == "both" else error) from None
+    supplied = None if atlas is None else class_probabilities(atlas, model.values, atlas_name, settings)
     if supplied is None and model.needs_atlas:
         raise InputError(
             f"{profiles.source}: the model was trained with each subject's atlas, and none is given for this scan. "
@@ -129,8 +128,8 @@ def label_scan(
     classifier, given = model.classifiers[choice.quality], None if supplied is None else scan.mirrored(supplied)
     log_p, by_shape = map(scan.restored, predict(classifier, model.frame, model.atlas, scan.profiles, given))
     atlases = [by_shape] if supplied is None else [supplied, by_shape]
-    if supplied is not None:
-        reasons += check_atlas(supplied, by_shape, seed, model.class_names, atlas_name)
+    if atlas is not None and supplied is not None:
+        reasons += check_atlas(supplied, atlas.sum(axis=1), by_shape, seed, model.class_names, atlas_name)
     if known is None:
         posterior = sample_prior(classifier.field, seed, log_p, settings)
     else:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import nibabel as nib
 import numpy as np
 import pytest
-from scipy.ndimage import binary_erosion
+from scipy.ndimage import binary_erosion, gaussian_filter
 
 import neuroparc
 from neuroparc import InputError
@@ -42,6 +42,15 @@ def test_an_atlas_must_be_in_order_and_in_place(model, scan):
         reasons(model, scan, atlas=image(scan, np.ones_like(atlas)))
 
 
+def test_an_atlas_that_fades_at_its_edge_passes_only_in_place(model, scan):
+    sharp = image(scan, scan.labels[:, None] == np.arange(1, 7))
+    blurred = gaussian_filter(sharp.get_fdata(), (1, 1, 1, 0), mode="constant")
+    assert not reasons(model, scan, atlas=nib.Nifti1Image(blurred, sharp.affine))
+    for move in ((6, 0, 0), (0, 0, -6)):
+        affine = nib.affines.from_matvec(np.eye(3), move) @ sharp.affine
+        assert "registration" in reasons(model, scan, atlas=nib.Nifti1Image(blurred, affine))
+
+
 def test_the_real_vim_atlas_passes_but_not_when_moved_nor_the_thalamus_mask(shared):
     *training, row = read_cohort(shared / "hcp-vim" / "cohort.tsv")
     model, scan = neuroparc.train(training, label_threshold=0), read_subject(row, label_threshold=0).high
@@ -61,6 +70,7 @@ def test_honest_corrections_pass_and_other_numbering_does_not(model, scan):
     wrong, some = result.labels != scan.labels, np.arange(len(scan.labels)) % 25 == 0
     assert not any(map(flagged, [scan.labels * wrong, scan.labels * wrong * (np.cumsum(wrong) <= 4), scan.labels]))
     assert flagged(1 * (scan.labels == 4))
+    assert flagged(1 * (scan.labels == 5) * (np.cumsum(scan.labels == 5) <= 6))
     assert "label values" in reasons(model, scan, known=image(scan, (scan.labels % 6 + 1) * some))
     with pytest.raises(InputError, match="looks like a mask"):
         reasons(model, scan, known=image(scan, scan.labels > 0))
@@ -110,5 +120,6 @@ def test_recalibrating_an_atlas_is_no_evidence_from_the_scan():
     sharper = 1.7 * np.log(atlas) + [0, 1, -0.5]
     ignored = check_scan_share(log_softmax(sharper), [atlas], supplied=False)
     assert ignored.measures["scan_share"] == 0 and "repeats the atlas" in ignored.reasons[0]
-    assert check_scan_share(log_softmax(sharper), [atlas], supplied=True).caveats == ignored.reasons
+    supplied = check_scan_share(log_softmax(sharper), [atlas], supplied=True)
+    assert not supplied.flagged and "repeats the atlas" in supplied.caveats[0]
     assert not check_scan_share(log_softmax(sharper + rng.normal(size=(500, 3))), [atlas], supplied=False).flagged
