@@ -1,6 +1,6 @@
 """Time every command and its Python twin on simulated subjects of three sizes.
 
-Usage: python scripts/bench_commands.py [commands|formats|limits ...]
+Usage: python scripts/bench_commands.py [commands|scans|formats|limits ...]
 
 A cell is the seconds of a whole process, its peak megabytes and, in brackets, the seconds of the same call in a
 Python process that has its imports loaded.
@@ -20,6 +20,7 @@ from timing import NEUROPARC, best, run
 import neuroparc
 from neuroparc.io.maps import write_map
 from neuroparc.io.profiles import read_profiles, write_profiles
+from neuroparc.simulation.head import Head, Protocol
 
 VOXEL_MM = {"small": 2.4, "usual": 1.12, "large": 0.518}  # about 500, 5,000 and 50,000 seed voxels
 MODELS = ("ard", "structured-ard", "spike-slab", "copula")
@@ -47,8 +48,10 @@ def cell(name: str, arguments: list, options: dict, output: Path | None = None) 
 
     def twin() -> None:
         again = output and output.with_name(next(copies) + output.name)
-        if name in ("batch", "view", "explain", "simulate", "profiles"):
+        if name in ("batch", "view", "explain", "simulate", "profiles", "track", "run"):
             function(*arguments, again, **options)
+        elif name in ("measure", "warp"):
+            function(*arguments, output=again, **options)
         elif (value := function(*arguments, **options)) and output:
             value.save(again)
 
@@ -68,6 +71,10 @@ def commands(root: Path) -> None:
         labels = nib.load(subject / "labels.nii.gz")
         some = np.asanyarray(labels.dataobj) * (np.random.default_rng(0).random(labels.shape) < 0.01)
         nib.Nifti1Image(some, labels.affine).to_filename(at / "known.nii.gz")
+        contacts = (f"{n}\t{-12 - n}\t-18\t{2 * n}\n" for n in range(8))
+        (at / "points.tsv").write_text("name\tx\ty\tz\n" + "".join(contacts))
+        planning = nib.affines.from_matvec(np.eye(3), (-128, -128, -128))
+        nib.Nifti1Image(np.ones((256, 256, 256), np.uint8), planning).to_filename(at / "t1.nii.gz")
         jobs = {
             **{f"train, {k}": ("train", [cohort], {"model": k, **names}, at / f"{k}.npz") for k in MODELS},
             **{f"parcellate, {k}": ("parcellate", [at / f"{k}.npz"], scan, at / k) for k in MODELS},
@@ -78,6 +85,8 @@ def commands(root: Path) -> None:
             "label --clusters": ("label", [], {**scan, "clusters": 6}, at / "clusters"),
             "view, png": ("view", [at / "ard"], {}, at / "view.png"),
             "view, html": ("view", [at / "ard"], {}, at / "view.html"),
+            "measure": ("measure", [at / "ard"], {"points": at / "points.tsv"}, at / "measured.tsv"),
+            "warp": ("warp", [at / "ard"], {"reference": at / "t1.nii.gz"}, at / "warped"),
             "inspect": ("inspect", [cohort], {}),
             "explain": ("explain", [model], {}, at / "explained"),
         }
@@ -87,6 +96,16 @@ def commands(root: Path) -> None:
     print(*(" | ".join([name, *cells]) for name, cells in table.items()), sep="\n")
     times = [min(run(command)[0] for _ in range(9)) for command in ([*NEUROPARC, "--help"], [sys.executable, "-c", ""])]
     print("--help {:.3f} s, python {:.3f} s".format(*times))
+
+
+def scans(root: Path) -> None:
+    head = Head(13)
+    head.segmentation.to_filename(segmentation := root / "aparc+aseg.nii.gz")
+    for protocol in (Protocol(3.0, 12, 18), Protocol(2.0, 32, 20), Protocol(1.5, 96, 20)):
+        dwi = head.scan(protocol).save(root / f"dwi{protocol.directions}")
+        for name in ("track", "run"):
+            output = root / f"{name}{protocol.directions}"
+            print(name, protocol, cell(name, [dwi], {"segmentation": segmentation}, output), flush=True)
 
 
 def write_matrix(folder: Path, values: sparse.coo_array, seed: Path, side: int) -> Path:
@@ -173,5 +192,6 @@ def limits(root: Path) -> None:
 if __name__ == "__main__":
     compileall.compile_dir(Path(neuroparc.__file__).parent, quiet=1)  # as an installation does
     with tempfile.TemporaryDirectory() as scratch:
-        for part in sys.argv[1:] or ("commands", "formats", "limits"):
-            {"commands": commands, "formats": formats, "limits": limits}[part](Path(scratch))
+        parts = {part.__name__: part for part in (commands, scans, formats, limits)}
+        for part in sys.argv[1:] or parts:
+            parts[part](Path(scratch))

@@ -14,7 +14,6 @@ import nibabel as nib
 import numpy as np
 from timing import NEUROPARC, run
 
-from neuroparc.cli import COMMANDS
 from neuroparc.connectivity.diffusion.regions import plans
 from neuroparc.data.geometry import Grid
 from neuroparc.io.freesurfer import THALAMI, read_segmentation
@@ -55,20 +54,19 @@ def time_mrtrix(dwi, segmentation, folder):
 
 
 def main(dwi, segmentation, *options):
-    command = "run" if "run" in COMMANDS else "track"
     with TemporaryDirectory() as name:
         folder = Path(name)
 
         def ours(*more):
             shutil.rmtree(folder / "out", ignore_errors=True)
             inputs = [dwi, "--segmentation", segmentation, "--streamlines", STREAMLINES]
-            return run([*NEUROPARC, command, *inputs, "-o", folder / "out", *more])
+            return run([*NEUROPARC, "run", *inputs, "-o", folder / "out", *more])
 
-        print(f"neuroparc {command} --aligned, first run: {ours('--aligned')[0]:.1f} s")
+        print(f"neuroparc run --aligned, first run: {ours('--aligned')[0]:.1f} s")
         seconds, megabytes = min(ours("--aligned") for _ in range(3))
-        print(f"neuroparc {command} --aligned: {seconds:.1f} s, {megabytes:.0f} MB")
+        print(f"neuroparc run --aligned: {seconds:.1f} s, {megabytes:.0f} MB")
         registered = min(ours() for _ in range(3))[0]
-        print(f"neuroparc {command}: {registered:.1f} s, {registered / seconds:.2f} times as long")
+        print(f"neuroparc run: {registered:.1f} s, {registered / seconds:.2f} times as long")
         if "--no-mrtrix" not in options:
             for tracker, theirs in time_mrtrix(dwi, segmentation, folder).items():
                 print(f"MRtrix3 with {tracker}: {theirs:.1f} s, {theirs / seconds:.1f} times as long")

@@ -78,6 +78,7 @@ def test_fuzzed_profiles(sample, tmp_path, form):
 def test_fuzzed_models_results_and_sidecars(sample, tmp_path):
     stack, seed, table = sample.stack(tmp_path)
     scan = read_profiles(stack, seed, targets=table)
+    (tmp_path / "model").mkdir()
     write_store(tmp_path / "model/a.npz", {"a": [np.arange(5.0), "b"]})
     write_result(parcellation(scan.seed), tmp_path / "result")
     write_profiles(scan, tmp_path / "stack/a.nii")
