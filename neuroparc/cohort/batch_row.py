@@ -19,6 +19,7 @@ from neuroparc.cohort.executor import Outcome, executor
 from neuroparc.cohort.group import in_template, space_of
 from neuroparc.cohort.scans import Made, RowScan, ScanReader
 from neuroparc.data.profiles import Profiles
+from neuroparc.data.sides import SIDES
 from neuroparc.errors import InputError, InputWarning, NeuroparcError
 from neuroparc.io.cohort import Row
 from neuroparc.io.files import companion
@@ -105,7 +106,7 @@ class Job:
             failed = {key for (_, key), outcome in zip(tasks, outcomes, strict=True) if outcome.error}
             entries = (
                 result_entry(self.root, replace(row, side=side))
-                for side in (("left", "right") if row.side else (None,))
+                for side in (SIDES if row.side else (None,))
             )
             write_report(report, [own for own in entries if own.key not in failed], self.work(row.side), self.overwrite)
         return outcomes

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neuroparc.data.profiles import Profiles, Targets
-from neuroparc.data.sides import Side
+from neuroparc.data.sides import SIDES, Side
 from neuroparc.errors import InputError
 from neuroparc.io.cohort import Row
 from neuroparc.io.freesurfer import THALAMI, region_of
@@ -93,8 +93,7 @@ class ScanReader:
                 found.append(row)
                 continue
             held = {region_of(value).side for value in self._seed_values(row)}
-            sides: tuple[Side, Side] = ("left", "right")
-            found += [replace(row, side=own) for own in sides if held & {own, ""} and side in (own, None)]
+            found += [replace(row, side=own) for own in SIDES if held & {own, ""} and side in (own, None)]
         return found
 
     def _seed_values(self, row: Row) -> tuple[int, ...]:

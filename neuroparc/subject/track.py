@@ -9,6 +9,7 @@ import nibabel as nib
 import numpy as np
 
 from neuroparc.connectivity.diffusion.tracking import Tracking, track_scan
+from neuroparc.data.sides import SIDES
 from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath, Source
 from neuroparc.io.freesurfer import THALAMI, read_segmentation
@@ -23,7 +24,7 @@ MAX_STREAMLINES = 100_000
 ANATOMY = "b0.nii.gz"
 TRANSFORM = "from-segmentation_to-scan_xfm.txt"
 _SIDE_FILES = ("profiles.nii.gz", "profiles.json", "seed.nii.gz")
-FILES = (ANATOMY, TRANSFORM, *(f"{side}/{name}" for side in ("left", "right") for name in _SIDE_FILES))
+FILES = (ANATOMY, TRANSFORM, *(f"{side}/{name}" for side in SIDES for name in _SIDE_FILES))
 
 
 def track(

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neuroparc.data.sides import Side
+from neuroparc.data.sides import SIDES
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
 from neuroparc.io.freesurfer import Segmentation, regions
 
-SIDES: tuple[Side, Side] = ("left", "right")
 _MOST_UNKNOWN = 0.08
 _WHOLE_BRAIN = "Give a whole brain with Desikan, DKT or Destrieux codes, such as FreeSurfer's aparc+aseg.mgz."
 

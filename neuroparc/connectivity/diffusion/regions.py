@@ -9,10 +9,10 @@ import numpy as np
 
 from neuroparc.connectivity.diffusion.counting import STEP_MM, Rules
 from neuroparc.connectivity.diffusion.images import apply
-from neuroparc.connectivity.diffusion.layout import SIDES, layout_of
+from neuroparc.connectivity.diffusion.layout import layout_of
 from neuroparc.data.geometry import Grid, Seed
 from neuroparc.data.profiles import Targets
-from neuroparc.data.sides import OTHER_SIDE, Side
+from neuroparc.data.sides import OTHER_SIDE, SIDES, Side
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
 from neuroparc.io.freesurfer import Region, Segmentation, regions
