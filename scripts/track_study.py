@@ -25,30 +25,29 @@ from neuroparc.connectivity.diffusion.faults import check_axes, place
 from neuroparc.connectivity.diffusion.fibres import anisotropy
 from neuroparc.connectivity.diffusion.images import summarise
 from neuroparc.connectivity.diffusion.signal import read_signal
+from neuroparc.data.sides import SIDES
+from neuroparc.io import freesurfer
 from neuroparc.io.freesurfer import read_segmentation
 from neuroparc.io.gradients import read_diffusion
 from neuroparc.io.profiles import read_profiles
-from neuroparc.subject.track import STREAMLINES
 
-SIDES = ("left", "right")
+STARTER = neuroparc.load_model("starter")
 
 
 def segmentation_of(dwi):
     return dwi.with_name("aparc+aseg.nii.gz")
 
 
-def zones(profiles, to_head=None):
-    """Each seed voxel's position in the head, and its zone."""
-    result = neuroparc.label(profiles, zones="desikan")
-    xyz = profiles.seed.xyz if to_head is None else nib.affines.apply_affine(to_head, profiles.seed.xyz)
-    return xyz, np.asarray(result.labels)
+def zones(profiles):
+    """Each seed voxel's position, and its zone by the rule."""
+    return profiles.seed.xyz, np.asarray(neuroparc.label(profiles, zones="desikan").labels)
 
 
-def tracked(dwi, to_head=None, **options):
+def tracked(dwi, **options):
     found = neuroparc.track(dwi, **options).profiles
     if flags := {flag for profiles in found.values() for flag in profiles.flags}:
         print("  flagged:", *flags)
-    return [zones(found[side], to_head) for side in SIDES]
+    return [zones(found[side]) for side in SIDES]
 
 
 def dice(found, reference):
@@ -117,40 +116,82 @@ def like_recon_all(image):
     return nib.MGHImage(conformed.astype(np.int32), affine), motion
 
 
+def as_desikan(image):
+    """DKT's codes, with the three regions that Desikan adds cut out of their neighbours."""
+    codes = np.asarray(image.dataobj).astype(np.int32)
+    for side in (1000, 2000):
+        for new, neighbours, forward in ((32, (14, 27, 28), 1), (33, (6, 9, 15, 30), 1), (1, (15, 30), -1)):
+            voxels = np.argwhere(np.isin(codes, np.add(side, neighbours)))
+            ahead = forward * nib.affines.apply_affine(image.affine, voxels)[:, 1]
+            codes[tuple(voxels[ahead > np.quantile(ahead, 0.93)].T)] = side + new
+    return nib.Nifti1Image(codes, image.affine)
+
+
+def as_destrieux(image):
+    """Each shared group cut into its Destrieux regions, with that atlas's other borders around the precentral gyrus."""
+    dkt = np.asarray(image.dataobj).astype(np.int32)
+    codes, table = dkt.copy(), freesurfer.regions()
+    for group in {region.group for region in table.values() if region.atlas == "destrieux"}:
+        members = [code for code, region in table.items() if region.group == group]
+        voxels = np.argwhere(np.isin(dkt, members))
+        voxels = voxels[nib.affines.apply_affine(image.affine, voxels)[:, 1].argsort()]
+        parts = [code for code in members if table[code].atlas == "destrieux"]
+        for code, part in zip(parts, np.array_split(voxels, len(parts)), strict=True):
+            codes[tuple(part.T)] = code
+    for side in (1000, 2000):
+        destrieux, precentral = 10100 + side, dkt == side + 24
+        codes[dkt == side + 3] = destrieux + 15  # the caudal middle frontal gyrus joins G_front_middle
+        for sulcus, neighbours in ((46, (22,)), (69, (18,)), (70, (3, 28))):  # each sulcus takes both of its banks
+            other = np.isin(dkt, np.add(side, neighbours))
+            near = [ndimage.binary_dilation(bank, iterations=4) for bank in (precentral, other)]
+            codes[(precentral | other) & near[0] & near[1]] = destrieux + sulcus
+    return nib.Nifti1Image(codes, image.affine)
+
+
 def invariance(scans):
-    scores = {}
+    """The starter's maps after a change that should not matter, against those of the unchanged head."""
+    scores, flagged = {}, Counter()
+
+    def maps(results, motion=None):
+        back = np.eye(4) if motion is None else np.linalg.inv(motion)
+        return [(nib.affines.apply_affine(back, result.seed.xyz), np.asarray(result.labels)) for result in results]
+
     for dwi in (dwi for dwi in scans if dwi.name.startswith("lq1")):
         image, regions = nib.load(dwi), nib.load(segmentation_of(dwi))
         bval, bvec = (Path(str(dwi).replace(".nii.gz", ending)) for ending in (".bval", ".bvec"))
         vectors, (shifted, motion), (conformed, far) = np.loadtxt(bvec), moved(regions, 10, 10), like_recon_all(regions)
-        resampled = nib.Nifti1Image(
-            ndimage.affine_transform(
-                np.asarray(regions.dataobj), np.linalg.solve(shifted.affine, regions.affine), order=0
-            ),
-            regions.affine,
-        )
+        back = np.linalg.solve(shifted.affine, regions.affine)
+        resampled = ndimage.affine_transform(np.asarray(regions.dataobj), back, order=0)
         with TemporaryDirectory() as folder:
             np.savetxt(transposed := Path(folder, "transposed"), vectors.T)
             np.savetxt(turned := Path(folder, "turned"), vectors[[2, 0, 1]])
-            cases = {
-                "the other handedness": {"dwi": image.as_reoriented([[0, -1], [1, 1], [2, 1]])},
-                "another axis order": {"dwi": image.as_reoriented([[1, 1], [2, 1], [0, 1]]), "bvec": turned},
-                "transposed vectors": {"bvec": transposed},
-                "moved in the header": {"segmentation": shifted, "to_head": np.linalg.inv(motion)},
-                "moved and resampled": {"segmentation": resampled, "to_head": np.linalg.inv(motion)},
-                "like recon-all's": {"segmentation": conformed, "to_head": np.linalg.inv(far)},
+            cases = {  # what changes, and where that moves the segmentation
+                "the other handedness": ({"source": image.as_reoriented([[0, -1], [1, 1], [2, 1]])}, None),
+                "another axis order": ({"source": image.as_reoriented([[1, 1], [2, 1], [0, 1]]), "bvec": turned}, None),
+                "transposed vectors": ({"bvec": transposed}, None),
+                "--streamlines 200": ({"streamlines": 200}, None),
+                "--aligned": ({"aligned": True}, None),
+                "moved in the header": ({"segmentation": shifted}, motion),
+                "moved and resampled": ({"segmentation": nib.Nifti1Image(resampled, regions.affine)}, motion),
+                "like recon-all's, DKT": ({"segmentation": conformed}, far),
+                "like recon-all's, Desikan": ({"segmentation": like_recon_all(as_desikan(regions))[0]}, far),
+                "like recon-all's, Destrieux": ({"segmentation": like_recon_all(as_destrieux(regions))[0]}, far),
             }
-            plain = {"dwi": dwi, "segmentation": regions, "bval": bval, "bvec": bvec}
-            # The first half of the streamlines is the same in a run of twice as many, so the rest is a fresh sample.
-            once, twice = (neuroparc.track(**plain, streamlines=n * STREAMLINES).profiles for n in (1, 2))
-            reference = [zones(once[side]) for side in SIDES]
-            fresh = [zones(replace(once[side], values=twice[side].values - once[side].values)) for side in SIDES]
-            scores.setdefault("other random numbers", []).append(dice(fresh, reference))
-            for name, changes in cases.items():
-                scores.setdefault(name, []).append(dice(tracked(**plain | changes), reference))
-        print(dwi.parent.name, *(f"{found[-1]:.2f}" for found in scores.values()), flush=True)
-    for name, found in scores.items():
-        print(f"{name}: mean {np.mean(found):.3f}, least {min(found):.3f}")
+            plain = {"source": dwi, "segmentation": regions, "bval": bval, "bvec": bvec, "model": STARTER}
+            reference, found = maps(neuroparc.run(**plain)), {}
+            for name, (changes, displacement) in cases.items():
+                results = neuroparc.run(**plain | changes)
+                found[name] = maps(results, displacement)
+                scores.setdefault(name, []).append(dice(found[name], reference))
+                for result in (result for result in results if result.quality.reasons):
+                    flagged[name] += 1
+                    print(f"  {name}:", *result.quality.reasons)
+        for atlas in ("Desikan", "Destrieux"):
+            pair = (found[f"like recon-all's, {name}"] for name in (atlas, "DKT"))
+            scores.setdefault(f"{atlas} against DKT", []).append(dice(*pair))
+        print(dwi.parent.name, *(f"{own[-1]:.2f}" for own in scores.values()), flush=True)
+    for name, own in scores.items():
+        print(f"{name}: mean {np.mean(own):.3f}, least {min(own):.3f}, {flagged[name]} thalami flagged")
 
 
 def outcome(check, *arguments, **options):
