@@ -18,7 +18,8 @@ from neuroparc.data.profiles import Profiles
 from neuroparc.data.sides import mirrored_name
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
-from neuroparc.io.files import AnyPath, Source
+from neuroparc.io.bids import entities
+from neuroparc.io.files import AnyPath, Source, path_of
 from neuroparc.io.freesurfer import THALAMI, read_segmentation
 from neuroparc.io.gradients import gradient_files, read_diffusion
 from neuroparc.io.model import Model
@@ -54,9 +55,9 @@ def run_scan(
     side = served_side(model.side, side)
     if output is not None:
         named = tracking["bval"], tracking["bvec"], tracking["grad"]
+        scan = read_diffusion(dwi, *named).digest
         inputs = [dwi, segmentation, *gradient_files(dwi, *named)]
         guard = partial(guard_folder, output, "run", FILES, inputs=inputs, overwrite=overwrite)
-        scan = read_diffusion(dwi, *named).digest
         guard(identity=(identity := {"subject": subject, "side": side or "both", "scan": scan}))
 
     if not model.target_groups or tracking["seed_value"]:  # groups of targets serve any atlas, but only one seed
@@ -64,8 +65,9 @@ def run_scan(
     found = tracked.track(dwi, segmentation=segmentation, **tracking)
     if side and side not in found.profiles:
         raise InputError(f"The {side} side is to be labelled, but the seed is on the other. Check --seed-value.")
+    whose = {"Subject": subject} if subject else _bids_identity(dwi)
     results = {
-        own: _labelled(model, profiles, own, subject, quality)
+        own: _labelled(model, profiles, own, quality, whose)
         for own, profiles in found.profiles.items()
         if side in (own, None)
     }
@@ -76,19 +78,23 @@ def run_scan(
             anatomy = (folder / tracked.ANATOMY).rename(folder / ANATOMY)
             for own, result in results.items():
                 write_result(result, folder / own, subject=subject, side=own)
-            title = None if subject else Path(os.path.abspath(output)).name
+            title = None if whose else Path(os.path.abspath(output)).name
             page = report_html(list(results.values()), background=anatomy, title=title)
             (folder / REPORT).write_text(page, encoding="utf-8")
     return tuple(results.values())
 
 
-def _labelled(model: Model, profiles: Profiles, side: str, subject: str | None, quality: str | None) -> Result:
+def _bids_identity(dwi: Source) -> dict[str, str]:
+    """The subject and the session that a scan's file name gives, if it is a BIDS name."""
+    named = entities(path) if (path := path_of(dwi)) and path.name.startswith("sub-") else {}
+    return {key: named[entity] for key, entity in (("Subject", "sub"), ("Session", "ses")) if entity in named}
+
+
+def _labelled(model: Model, profiles: Profiles, side: str, quality: str | None, whose: dict[str, str]) -> Result:
     log.info("Labelling the %s seed", side)
     result = parcellate(model, profiles, side=side, quality=quality)
-    named = {"Command": "run", "Side": side, "Date": date.today().isoformat()} | (
-        {"Subject": subject} if subject else {}
-    )
-    return replace(result, provenance=result.provenance | named)
+    facts = {"Command": "run", "Side": side, "Date": date.today().isoformat(), **whose}
+    return replace(result, provenance=result.provenance | facts)
 
 
 def _require_targets(model: Model, segmentation: Source, seed_value: Any) -> None:

@@ -99,6 +99,17 @@ def test_one_scan_gives_results_that_its_kept_profiles_give_again(heads, trained
         neuroparc.run(heads[1] / DWI, out, segmentation=heads[0] / SEGMENTATION, model=trained, **QUICK)
 
 
+def test_a_scan_with_a_bids_name_gives_its_report_the_subject(heads, tmp_path):
+    for ending in ("nii.gz", "bval", "bvec"):
+        shutil.copy(heads[0] / f"lq_dwi.{ending}", tmp_path / f"sub-P7_ses-pre_dwi.{ending}")
+    scan, out = tmp_path / "sub-P7_ses-pre_dwi.nii.gz", tmp_path / "out"
+    for _ in range(2):  # a second run may replace the first
+        neuroparc.run(scan, out, segmentation=heads[0] / SEGMENTATION, side="left", **QUICK)
+    facts = neuroparc.load_result(out / "left").provenance
+    assert (facts["Subject"], facts["Session"]) == ("P7", "pre")
+    assert "Parcellation of P7" in (out / "report.html").read_text()
+
+
 def test_what_cannot_work_is_refused_before_tracking(heads, model, trained, tracked, tmp_path):
     one = {"source": heads[0] / DWI, "segmentation": heads[0] / SEGMENTATION}
     for given, cause in (
@@ -106,6 +117,7 @@ def test_what_cannot_work_is_refused_before_tracking(heads, model, trained, trac
         ({"source": rows_of(heads), "model": model}, "trained on profiles made by"),
         (one | {"seed_value": 12}, "other targets"),
         (one | {"segmentation": None}, "needs its segmentation"),
+        ({"source": one["segmentation"], "segmentation": one["source"]}, "it has 1 volume"),
         (one | {"jobs": 2}, "--jobs cannot be used with one scan"),
         ({"source": rows_of(heads), "subject": "a"}, "--subject cannot be used with a study"),
         ({"source": rows_of(heads), "streamlines": 0}, "--streamlines is 0"),
