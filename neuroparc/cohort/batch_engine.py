@@ -126,20 +126,25 @@ def _claim(job: Job) -> None:
 def _outcomes(job: Job, keys: dict[Row, str], pool: Executor) -> Generator[tuple[Row, str, Outcome], None, None]:
     """Each row, its entry's key and what became of it. One worker does all the rows of a subject and session."""
     visits = [[(row, keys[row]) for row in visit] for visit in by_visit(keys)]
+    done, start = 0, time.monotonic()
+    shown = start
     with closing(pool.outcomes(job.run_visit, visits)) as outcomes:
         for number, whole in outcomes:
             for (row, key), outcome in zip(visits[number], whole.value or repeat(whole), strict=False):
                 yield row, key, outcome
+            done += len(visits[number])  # these rows ended together, so the pace is known only after the last
+            if (now := time.monotonic()) - shown >= PROGRESS_SECONDS or done == len(keys):
+                shown, left = now, timedelta(seconds=round((now - start) / done * (len(keys) - done)))
+                log.info("%s of %s%s", f"{done:,}", f"{len(keys):,}", f", about {left} left" if left else "")
 
 
 def _compute(job: Job, waiting: Sequence[tuple[Row, str]], pool: Executor) -> tuple[set[str], dict[str, str]]:
     """The keys of the entries that were computed, and the reason for each that failed."""
-    computed, failures, start = set(), {}, time.monotonic()
-    shown = start
+    computed, failures = set(), {}
     if waiting:
         log.info("Rows to do: %s", f"{len(waiting):,}")
     with closing(_outcomes(job, dict(waiting), pool)) as outcomes:
-        for done, (row, key, outcome) in enumerate(outcomes, 1):
+        for row, key, outcome in outcomes:
             error = outcome.error
             for warning in outcome.warnings:
                 warnings.warn(f"{job.name(row)}: {warning}", type(warning), stacklevel=2)
@@ -152,9 +157,6 @@ def _compute(job: Job, waiting: Sequence[tuple[Row, str]], pool: Executor) -> tu
                     job.fail(row, Entry(job.root, key), failures[key])
             elif outcome.value:
                 computed.add(key)
-            if (now := time.monotonic()) - shown >= PROGRESS_SECONDS or done == len(waiting):
-                shown, left = now, timedelta(seconds=round((now - start) / done * (len(waiting) - done)))
-                log.info("%s of %s%s", f"{done:,}", f"{len(waiting):,}", f", about {left} left" if left else "")
     os.listdir(job.root / HIDDEN)  # so that a network file system shows what other machines have just written
     for row, key in waiting:
         if key not in failures and not job.is_written(Entry(job.root, key)):

@@ -104,10 +104,7 @@ class Job:
         outcomes = [outcome for _, outcome in executor(1).outcomes(replace(self).run, tasks)]
         if report:
             failed = {key for (_, key), outcome in zip(tasks, outcomes, strict=True) if outcome.error}
-            entries = (
-                result_entry(self.root, replace(row, side=side))
-                for side in (SIDES if row.side else (None,))
-            )
+            entries = (result_entry(self.root, replace(row, side=side)) for side in (SIDES if row.side else (None,)))
             write_report(report, [own for own in entries if own.key not in failed], self.work(row.side), self.overwrite)
         return outcomes
 

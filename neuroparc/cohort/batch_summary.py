@@ -94,6 +94,8 @@ def write_group(job: Job, side: str | None, lines: Sequence[Line], pool: Executo
     members, on_grid = _members(usable)
     if len(members) < 2:
         entry.retire()
+        if len({own.read()["subject"] for own in usable}) < 2:
+            return f"{name}: none, since fewer than two subjects have an unflagged result."
         return f"{name}: none, since no two subjects' unflagged results share a grid.{_TO_TEMPLATE}"
     content, old = digest(sorted(members.values())), entry.read()
     same, averaged = old.get("content") == content, old.get("averaged", len(members))

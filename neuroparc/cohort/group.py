@@ -23,9 +23,9 @@ from neuroparc.method.decision import decide
 from neuroparc.method.structures import describe
 
 CHUNK = 50  # results per task: enough to hide the cost of sending their sum back
-# A seed's Dice with the voxels that most seeds hold. A thalamus reaches the first when it is within about 3 mm of the
-# others; the second allows for the differences that an affine registration leaves.
-_LEAST_DICE, _LEAST_DICE_IN_TEMPLATE = 0.85, 0.75
+# Limits on a seed's Dice with the voxels that most seeds hold.
+_REGISTERED_DICE = 0.85  # within about 3 mm; unless the header names a template, most seeds must reach this
+_LEAST_DICE = 0.75  # allows for the differences that an affine registration leaves
 _ONE = 2**24  # probabilities are summed as integers, so the order in which tasks finish cannot change the sum
 
 Sums = tuple[np.ndarray, np.ndarray]  # (n,) sorted voxel or vertex numbers, and (n, n_structures) sums there
@@ -73,9 +73,10 @@ def coinciding(results: Sequence[Path], pool: Executor) -> list[Path]:
     numbers, counts = _total(_by_chunks(partial(_count_seeds, grid), results, pool))
     common = numbers[counts[:, 0] > len(results) / 2]
     dice = dict(pair for pairs in _by_chunks(partial(_dice_with, grid, common), results, pool) for pair in pairs)
-    least = _LEAST_DICE_IN_TEMPLATE if grid.in_template else _LEAST_DICE
-    kept = [result for result in results if dice[result] >= least]
-    return kept if len(kept) > len(results) / 2 else []
+    most_reach = _LEAST_DICE if grid.in_template else _REGISTERED_DICE
+    if sum(own >= most_reach for own in dice.values()) <= len(results) / 2:
+        return []
+    return [result for result in results if dice[result] >= _LEAST_DICE]
 
 
 def _count_seeds(grid: Grid, results: Sequence[Path]) -> Sums:

@@ -58,8 +58,8 @@ class ScanReader:
             return RowScan(read_profiles(files.profiles, files.seed, targets=self.targets, reading=reading))
         if row.segmentation is None:
             raise InputError(
-                f"{row.name} has no segmentation. Give one such as FreeSurfer's aparc+aseg.mgz in the segmentation "
-                "column, or the subjects folder that holds it with `run --segmentation`."
+                f"{row.name} has no segmentation. Put its mri/aparc+aseg.mgz in the FreeSurfer subjects folder that "
+                "`run --segmentation` is given, or name the file in a cohort table's segmentation column."
             )
         if files.seed is not None and not (row.hq or row.lq):
             raise InputError(f"The seed of {row.name} is made from its segmentation. Leave its seed column empty.")

@@ -78,9 +78,10 @@ def cohort_html(entries: Sequence[Any], read: Callable[[Any], dict], notes: Sequ
     labels: dict[str, Label] = {}
     sizes: dict[tuple[str, str], tuple[list, list]] = defaultdict(lambda: ([], []))
     remarks: dict[str, int] = {}  # most rows have the same ones, so the page holds each once
-    statuses, units = [], set()
+    statuses, units, caveats = [], set(), Counter[str]()
     for row in map(read, entries):
         statuses.append(STATUSES.index(row["status"]))
+        caveats.update(row.get("caveats", ()))
         for remark in _remarks(row):
             remarks.setdefault(remark, len(remarks))
         for found in row["structures"]:
@@ -95,10 +96,12 @@ def cohort_html(entries: Sequence[Any], read: Callable[[Any], dict], notes: Sequ
         for side in sides
         if (pair := sizes.get((name, side)))
     ]
+    counts = Counter(STATUSES[status] for status in statuses)
     return render(
         "cohort.html",
         title="Cohort report",
-        counts=Counter(STATUSES[status] for status in statuses),
+        counts=counts,
+        shared_caveats=[text for text, rows in caveats.items() if rows >= counts.total() - counts["failed"]],
         spreads=spreads,
         ticks=ticks(max((max(ok + flagged) for ok, flagged in sizes.values()), default=0)),
         thinned=any(len(ok) + len(flagged) > MOST_DOTS for ok, flagged in sizes.values()),

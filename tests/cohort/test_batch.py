@@ -385,6 +385,32 @@ def test_seeds_that_share_a_grid_but_not_a_place_are_not_averaged(run, study, tm
     assert "2 subjects, in group/left/, leaving out 1 whose seed lies elsewhere" in run([rows[0], *rows[2:]]).group
 
 
+def test_a_registered_cohort_is_averaged_with_its_less_typical_seeds(study, tmp_path):
+    simulated = neuroparc.simulate(tmp_path / "cohort", subjects=6, targets=12)
+    done = neuroparc.batch(study / "left.npz", simulated, tmp_path / "out", jobs=1)
+    assert f"{6 - len(done.flagged)} subjects, in group" in done.group and "elsewhere" not in done.group
+
+
+def test_one_subject_is_not_told_to_find_a_transform(run, study):
+    assert run([scan(study, 0)]).group.endswith("fewer than two subjects have an unflagged result.")
+
+
+def test_the_cohort_report_shows_the_caveats_of_every_result_in_its_text(study, tmp_path):
+    model = replace(neuroparc.load_model(study / "left.npz"), caveats=("For research <only>.",))
+    done = neuroparc.batch(model, [scan(study, 0), scan(study, 1, lq="gone.nii")], tmp_path, jobs=1)
+    assert "<small>For research &lt;only&gt;.</small>" in done.report.read_text()
+
+
+def test_progress_counts_the_sides_of_a_scan_together(study, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("neuroparc.cohort.batch_engine.PROGRESS_SECONDS", 0)
+    model = replace(neuroparc.load_model(study / "left.npz"), side="both")
+    with caplog.at_level("INFO", "neuroparc"):
+        neuroparc.batch(
+            model, [scan(study, n) | {"side": s} for n in (0, 1) for s in ("left", "right")], tmp_path, jobs=1
+        )
+    assert re.findall(r"(\d) of 4", caplog.text) == ["2", "4"]
+
+
 def test_both_sides_and_two_sessions_make_a_valid_bids_derivative(bids_report, study, tmp_path, monkeypatch):
     models = {side: neuroparc.load_model(study / f"{side}.npz") for side in ("left", "right")}
     make = Parcellation.make
