@@ -31,8 +31,6 @@ from neuroparc.io.freesurfer import read_segmentation
 from neuroparc.io.gradients import read_diffusion
 from neuroparc.io.profiles import read_profiles
 
-STARTER = neuroparc.load_model("starter")
-
 
 def segmentation_of(dwi):
     return dwi.with_name("aparc+aseg.nii.gz")
@@ -160,6 +158,7 @@ def invariance(scans):
         image, regions = nib.load(dwi), nib.load(segmentation_of(dwi))
         bval, bvec = (Path(str(dwi).replace(".nii.gz", ending)) for ending in (".bval", ".bvec"))
         vectors, (shifted, motion), (conformed, far) = np.loadtxt(bvec), moved(regions, 10, 10), like_recon_all(regions)
+        tilted, tilt = moved(regions, 30, 0, (1, 0, 0))
         back = np.linalg.solve(shifted.affine, regions.affine)
         resampled = ndimage.affine_transform(np.asarray(regions.dataobj), back, order=0)
         with TemporaryDirectory() as folder:
@@ -169,20 +168,21 @@ def invariance(scans):
                 "the other handedness": ({"source": image.as_reoriented([[0, -1], [1, 1], [2, 1]])}, None),
                 "another axis order": ({"source": image.as_reoriented([[1, 1], [2, 1], [0, 1]]), "bvec": turned}, None),
                 "transposed vectors": ({"bvec": transposed}, None),
-                "--streamlines 200": ({"streamlines": 200}, None),
+                "five times the streamlines": ({"streamlines": 1000}, None),
                 "--aligned": ({"aligned": True}, None),
                 "moved in the header": ({"segmentation": shifted}, motion),
+                "tilted by 30 degrees": ({"segmentation": tilted}, tilt),
                 "moved and resampled": ({"segmentation": nib.Nifti1Image(resampled, regions.affine)}, motion),
                 "like recon-all's, DKT": ({"segmentation": conformed}, far),
                 "like recon-all's, Desikan": ({"segmentation": like_recon_all(as_desikan(regions))[0]}, far),
                 "like recon-all's, Destrieux": ({"segmentation": like_recon_all(as_destrieux(regions))[0]}, far),
             }
-            plain = {"source": dwi, "segmentation": regions, "bval": bval, "bvec": bvec, "model": STARTER}
-            reference, found = maps(neuroparc.run(**plain)), {}
+            plain = {"source": dwi, "segmentation": regions, "bval": bval, "bvec": bvec, "streamlines": 200}
+            cases, found = {"unchanged": ({}, None)} | cases, {}
             for name, (changes, displacement) in cases.items():
                 results = neuroparc.run(**plain | changes)
                 found[name] = maps(results, displacement)
-                scores.setdefault(name, []).append(dice(found[name], reference))
+                scores.setdefault(name, []).append(dice(found[name], found["unchanged"]))
                 for result in (result for result in results if result.quality.reasons):
                     flagged[name] += 1
                     print(f"  {name}:", *result.quality.reasons)
