@@ -18,6 +18,7 @@ _BETTER_MATCH = 0.3  # in correlation, by which a map must prefer another label'
 _CLEAR_MATCH = 0.5  # and the correlation that it must reach there
 _MOST_SHIFT = 0.25  # in seed radii: about 3 mm in a thalamus, where sound atlases were within 1.5 mm
 _MOST_UNCOVERED = 0.2  # of the seed
+_LEAST_STRENGTH = 0.5  # of the training labels' probability where they lie; the real Vim atlas has over 2
 _FADED = 0.2  # of an atlas's peak; at its own outline a blurred atlas has about 0.5
 _WHOLE_SEED = 0.9  # labels that take this share of the seed should cover it
 _UNLIKELY_ODDS = 0.12  # of a known label against the model's own, under which it contradicts the model
@@ -63,13 +64,18 @@ def check_atlas(
     """
     is_label = np.array(names) != BACKGROUND
     fix = "Check its registration to this scan, and its side."
-    uncovered = np.mean(total < _FADED * min(total.max(), 1))
-    if expected[:, is_label].sum(axis=1).mean() > _WHOLE_SEED and uncovered > _MOST_UNCOVERED:
+    uncovered, usual = np.mean(total < _FADED * min(total.max(), 1)), expected[:, is_label].sum(axis=1)
+    if usual.mean() > _WHOLE_SEED and uncovered > _MOST_UNCOVERED:
         return (f"The supplied atlas leaves out {uncovered:.0%} of the seed. {fix}",)
     require_atlas(supplied, expected, names, source)
     shift = atlas_shift(supplied[:, is_label], expected[:, is_label], seed)
     if shift > _MOST_SHIFT * np.sqrt(seed.xyz.var(axis=0).sum()):
         return (f"The supplied atlas lies {shift:.1f} mm from where the training labels put its structures. {fix}",)
+    # An atlas that has slid out of the seed leaves only its skirt there, whose centre need not have moved.
+    if (strength := total @ usual / (usual @ usual)) < _LEAST_STRENGTH:
+        return (
+            f"Where the training labels lie, the supplied atlas has only {strength:.0%} of their probability. {fix}",
+        )
     return ()
 
 

@@ -10,7 +10,7 @@ from scipy.ndimage import binary_erosion, gaussian_filter
 import neuroparc
 from neuroparc import InputError
 from neuroparc.checks.evidence import check_scan_share
-from neuroparc.checks.priors import check_known
+from neuroparc.checks.priors import BACKGROUND, check_atlas, check_known
 from neuroparc.checks.sizes import Sizes, check_sizes
 from neuroparc.data.geometry import Seed
 from neuroparc.data.labels import label_table
@@ -51,11 +51,24 @@ def test_an_atlas_that_fades_at_its_edge_passes_only_in_place(model, scan):
         assert "registration" in reasons(model, scan, atlas=nib.Nifti1Image(blurred, affine))
 
 
+def test_an_atlas_of_which_only_the_skirt_is_in_the_seed_is_flagged(scan):
+    seed, names = scan.profiles.seed, [BACKGROUND, "vim"]
+    vim = np.exp(-np.square(seed.xyz - seed.xyz.mean(axis=0)).sum(axis=1) / 20) / 2
+
+    def check(given):
+        return check_atlas(np.c_[1 - given, given], given, np.c_[1 - vim, vim], seed, names, "atlas.nii")
+
+    assert not check(vim) and "only 10% of their probability" in check(vim / 10)[0]
+
+
 def test_the_real_vim_atlas_passes_but_not_when_moved_nor_the_thalamus_mask(shared):
     *training, row = read_cohort(shared / "hcp-vim" / "cohort.tsv")
     model, scan = neuroparc.train(training, label_threshold=0), read_subject(row, label_threshold=0).high
     assert not reasons(model, scan, atlas=row.atlas)
     assert "mm from where" in reasons(model, scan, atlas=image(scan, scan.atlas, move=5))
+    whole = nib.load(row.atlas)
+    below_the_seed = nib.Nifti1Image(np.roll(whole.get_fdata(), -8, axis=2), whole.affine)
+    assert "registration" in reasons(model, scan, atlas=below_the_seed)
     with pytest.raises(InputError, match="looks like a mask"):
         reasons(model, scan, atlas=row.seed)
 
