@@ -1,8 +1,11 @@
 #!/usr/bin/env bash
 # Install the committed tree as a wheel, an sdist and a git URL, each into a clean environment outside the checkout,
 # and use it there. Then run the tests with the lowest version of each dependency that pyproject.toml allows.
+#
+# Usage: scripts/check_install.sh [DWI SEGMENTATION]    With these two, each installation also runs that scan.
 set -euo pipefail
 repo=$(cd "$(dirname "$0")/.." && pwd)
+scan=${1:+$(realpath "$1")} segmentation=${2:+$(realpath "$2")}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
@@ -16,7 +19,8 @@ use() {
     "$1/bin/neuroparc" -q simulate --subjects 1 --targets 75 -o "$1/one" >/dev/null
     "$1/bin/neuroparc" -q label --profiles "$1/one/sub-01/hq.nii.gz" --seed "$1/one/sub-01/seed.nii.gz" \
         --targets destrieux.tsv --zones destrieux -o "$1/zones" >/dev/null
-    echo "$1: demo and label work"
+    [ -z "$scan" ] || "$1/bin/neuroparc" -q run "$scan" --segmentation "$segmentation" -o "$1/run"
+    echo "$1: the commands work"
 }
 use wheel dist/*.whl
 use sdist dist/*.tar.gz
