@@ -14,7 +14,7 @@ from neuroparc.data.profiles import Profiles, Targets
 from neuroparc.data.sides import SIDES, Side
 from neuroparc.errors import InputError
 from neuroparc.io.cohort import Row
-from neuroparc.io.freesurfer import THALAMI, region_of
+from neuroparc.io.freesurfer import region_of, seed_codes
 from neuroparc.io.profiles import read_profiles
 from neuroparc.io.reading import PLAIN, Reading
 
@@ -97,8 +97,7 @@ class ScanReader:
         return found
 
     def _seed_values(self, row: Row) -> tuple[int, ...]:
-        given = row.reading(self.reading).seed_value
-        return THALAMI if given is None else tuple(np.atleast_1d(given).tolist()) or THALAMI
+        return seed_codes(row.reading(self.reading).seed_value)
 
     def _tracked(self, row: Row, quality: str) -> dict[Side, RowScan]:
         from nibabel import Nifti1Image

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -105,6 +106,11 @@ class Segmentation:
         sizes, sums = self._moments
         size = sizes[chosen].sum()
         return self.grid.world(sums[chosen].sum(axis=0) / size) if size else None
+
+
+def seed_codes(seed_value: int | Sequence[int] | None) -> tuple[int, ...]:
+    """The codes to seed from: those given, or else both thalami's."""
+    return tuple(np.atleast_1d(() if seed_value is None else seed_value).tolist()) or THALAMI
 
 
 def read_segmentation(source: Source) -> Segmentation:

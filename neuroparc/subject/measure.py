@@ -19,6 +19,7 @@ from neuroparc.io.tables import write_table
 from neuroparc.method.planning import AcpcFrame, border_distances, centroid_distances, credible_interval
 from neuroparc.subject.landmarks import acpc_frame, require_points_near
 from neuroparc.subject.sides import Results, as_results
+from neuroparc.views import wording
 
 COLUMNS = (
     *("side", "point", "x", "y", "z", "name"),
@@ -142,15 +143,10 @@ def _notes(result: Result) -> Iterator[str]:
 
 
 def _cells(row: dict[str, Any]) -> tuple[str, ...]:
-    def distance(name: str) -> str:
-        estimate, low, high = (row[f"{name}_{part}"] for part in ("mm", "lo", "hi"))
-        interval = "" if math.isnan(low) else f" ({low:.1f} to {high:.1f})"
-        return "" if math.isnan(estimate) else f"{estimate:.1f}{interval}"
-
     return (
         *(row[column] or "" for column in _TEXT_COLUMNS),
-        distance("centroid"),
-        distance("border"),
-        "" if math.isnan(row["p_inside"]) else f"{row['p_inside']:.0%}",
-        "" if math.isnan(row["acpc_x"]) else ", ".join(f"{row[f'acpc_{axis}']:.1f}" for axis in "xyz"),
+        wording.distance(row, "centroid"),
+        wording.distance(row, "border"),
+        wording.percent(row["p_inside"]),
+        wording.position(row[f"acpc_{axis}"] for axis in "xyz"),
     )

@@ -10,8 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from neuroparc.connectivity.diffusion.regions import plans
 from neuroparc.connectivity.diffusion.tracking import METHOD
 from neuroparc.data.profiles import Profiles
@@ -20,7 +18,7 @@ from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
 from neuroparc.io.bids import entities
 from neuroparc.io.files import AnyPath, Source, path_of
-from neuroparc.io.freesurfer import THALAMI, read_segmentation
+from neuroparc.io.freesurfer import read_segmentation, seed_codes
 from neuroparc.io.gradients import gradient_files, read_diffusion
 from neuroparc.io.model import Model
 from neuroparc.io.outputs import guard_folder
@@ -60,7 +58,7 @@ def run_scan(
         guard = partial(guard_folder, output, "run", FILES, inputs=inputs, overwrite=overwrite)
         guard(identity=(identity := {"subject": subject, "side": side or "both", "scan": scan}))
 
-    if not model.target_groups or tracking["seed_value"]:  # groups of targets serve any atlas, but only one seed
+    if not model.target_groups or tracking["seed_value"] is not None:  # groups serve any atlas, but only one seed
         _require_targets(model, segmentation, tracking["seed_value"])
     found = tracked.track(dwi, segmentation=segmentation, **tracking)
     if side and side not in found.profiles:
@@ -99,8 +97,7 @@ def _labelled(model: Model, profiles: Profiles, side: str, quality: str | None, 
 
 def _require_targets(model: Model, segmentation: Source, seed_value: Any) -> None:
     regions, groups = read_segmentation(segmentation), model.target_groups
-    values = np.atleast_1d(seed_value).tolist() if seed_value else THALAMI
-    for side, plan in plans(regions, values, 1.0).items():
+    for side, plan in plans(regions, seed_codes(seed_value), 1.0).items():
         names = {groups.get(name, "") for name in plan.targets.names} - {""} if groups else set(plan.targets.names)
         names = set(map(mirrored_name, names)) if (model.side, side) == ("both", "right") else names
         if model.side in (side, "both") and (differing := sorted(names ^ set(model.targets.names))):

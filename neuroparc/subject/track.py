@@ -12,7 +12,7 @@ from neuroparc.connectivity.diffusion.tracking import Tracking, track_scan
 from neuroparc.data.sides import SIDES
 from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath, Source
-from neuroparc.io.freesurfer import THALAMI, read_segmentation
+from neuroparc.io.freesurfer import read_segmentation, seed_codes
 from neuroparc.io.gradients import gradient_files, read_diffusion
 from neuroparc.io.maps import write_map
 from neuroparc.io.outputs import guard_folder
@@ -62,7 +62,7 @@ def track(
         Each side's profiles, which `parcellate` and `label` take, with the scan's anatomy and the transform.
     """
     require_settings(streamlines, voxel_size)
-    values = tuple(np.atleast_1d(() if seed_value is None else seed_value).tolist()) or THALAMI
+    values = seed_codes(seed_value)
     scan, regions = read_diffusion(dwi, bval, bvec, grad), read_segmentation(segmentation)
     inputs = [dwi, segmentation, *gradient_files(dwi, bval, bvec, grad)]
     if output is not None:

@@ -102,7 +102,7 @@ def reasons(content: Content) -> list[str]:
 def verdict(content: Content) -> str:
     """Whether the checks flagged each side, and how much of its map came from the scan."""
     text = "Quality: " + _once(content, lambda result: "flagged" if result.quality.flagged else "not flagged") + "."
-    if shares := _once(content, lambda result: _percent(result.quality.measures.get("scan_share", math.nan))):
+    if shares := _once(content, lambda result: percent(result.quality.measures.get("scan_share", math.nan))):
         text += f" The scan gives {shares} of the map's information; the rest is the atlas."
     return text
 
@@ -184,9 +184,9 @@ def _points(content: Content) -> Table:
             f"{content.sides[owner]} {row['name']}" if len(content.results) > 1 else row["name"],
             position(xyz),
             position(row[f"point_acpc_{axis}"] for axis in "xyz"),
-            _distance(row, "centroid"),
-            _distance(row, "border"),
-            _percent(row["p_inside"]),
+            distance(row, "centroid"),
+            distance(row, "border"),
+            percent(row["p_inside"]),
         ]
         rows.append(TableRow(cells, Cut(xyz, owner)))
     columns = {
@@ -217,12 +217,12 @@ def interval(low: float, high: float, digits: int) -> str:
     return f"{number(low, digits)} to {number(high, digits)}" if math.isfinite(low + high) else ""
 
 
-def _distance(row: Mapping[str, Any], to: str) -> str:
+def distance(row: Mapping[str, Any], to: str) -> str:
     limits = interval(row[f"{to}_lo"], row[f"{to}_hi"], 1)
     return number(row[f"{to}_mm"], 1) + (f" ({limits})" if limits else "")
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """Never 0% or 100%, which would claim more than can be known."""
     if not math.isfinite(share):
         return ""
