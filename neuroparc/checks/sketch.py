@@ -97,10 +97,15 @@ def mirror_lines(seed: Seed, axis: int) -> np.ndarray:
 
 
 def _single_counts(values: Any) -> float:
-    """The smallest value is taken for one streamline, so that scaling the counts changes nothing."""
+    """The smallest value is taken for one streamline, so that scaling the counts changes nothing.
+
+    NaN if the values are not multiples of it: weighted streamlines show no counting noise, however few they are.
+    """
     stored = values if isinstance(values, np.ndarray) else values.data
     counts = stored[stored > 0]
-    return float(np.mean(counts < 1.5 * counts.min()))
+    multiples = counts[counts < 10.5 * counts.min()] / counts.min()
+    whole = np.mean(np.abs(multiples - np.rint(multiples)) < 0.05) > 0.9
+    return float(np.sum(multiples < 1.5) / len(counts)) if whole else np.nan
 
 
 def _pool(values: Any, groups: np.ndarray) -> np.ndarray:

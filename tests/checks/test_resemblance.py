@@ -34,6 +34,16 @@ def test_a_scan_chooses_its_own_quality(references, sketches, seen, quality):
     assert bool(choice.caveats) == (quality not in seen)
 
 
+def test_weights_do_not_make_a_poor_scan_look_good(references, sketches, subjects):
+    scan = subjects[0].low.profiles
+    scaled, weighted = (
+        Sketch.of(replace(scan, values=scan.values * factor), np.arange(36))
+        for factor in (0.37, np.random.default_rng(0).lognormal(0, 0.4, scan.values.shape))
+    )
+    assert scaled.single_counts == sketches["low"].single_counts == np.mean(scan.values[scan.values > 0] == 1)
+    assert np.isnan(weighted.single_counts) and choose_quality(references, BOTH, weighted).quality == "low"
+
+
 def test_with_nothing_to_recognise_a_good_scan_by_the_cautious_classifier_is_used(references, sketches):
     borrowed = references | {"high": replace(references["low"], borrowed=True)}
     assert choose_quality(borrowed, BOTH, sketches["high"]).quality == "low"
