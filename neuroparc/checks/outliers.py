@@ -20,7 +20,9 @@ _MOST_SWAPPED = 0.15  # likewise beyond the usual value
 _UNUSUAL = 6  # median absolute deviations, which is about 4 standard deviations
 _FEWEST_FOR_SPREAD = 5  # people
 _LEAST_AGREEMENT = 0.5  # of the other people's, under which labels cannot be of the same structures
-_MIRROR_GAIN = 0.05  # in agreement, on mirroring labels, that chance does not bring
+_MIRROR_GAIN, _FEW_PEOPLE = 0.04, 0.08  # in agreement, on mirroring labels; the second is over the number of others
+_RENUMBERING_GAIN = 0.1  # likewise, beyond what two small zones gain by lying a little to one side
+_FEWEST_FOR_SWAP = 4  # other people, who show that two labels have changed places however little that gains
 _MOST_UNIQUE = 0.1  # of the labelled voxels, the share that may have a label which nobody else has
 _SMALL_STRUCTURE = 0.1  # of the seed; labels that cover less need not overlap between sound people
 _MOST_DISTANCE = 0.8  # in seed radii, about 10 mm in a thalamus, from where the others have such a structure
@@ -130,8 +132,10 @@ def label_faults(scans: Sequence[Scan], people: Sequence[str], values: np.ndarra
             others, unique = total - maps[own].sum(axis=0), holders == (shares[own] > 0).sum(axis=0)
             for i in own:
                 agreement, *mirrored = unit(others.reshape(-1, 1))[:, 0] @ unit(variants[i].reshape(4, -1).T)
-                reason = _unique_values(shares[i], unique, values) or _numbering(maps[i], shares[i], others, values)
-                if n_others > 1 and max(mirrored) > max(agreement + _MIRROR_GAIN, _LEAST_AGREEMENT):
+                reason = _unique_values(shares[i], unique, values)
+                reason = reason or _numbering(maps[i], shares[i], others, n_others, values)
+                by_chance = agreement + _MIRROR_GAIN + _FEW_PEOPLE / n_others
+                if n_others > 1 and max(mirrored) > max(by_chance, _LEAST_AGREEMENT):
                     reason = "They fit the other subjects' labels better when mirrored. Check their orientation."
                 found[i] = float(agreement), reason
         usual = float(np.median([agreement for agreement, _ in found.values()]))
@@ -182,8 +186,13 @@ def _unique_values(shares: np.ndarray, unique: np.ndarray, values: np.ndarray) -
     return None
 
 
-def _numbering(maps: np.ndarray, shares: np.ndarray, others: np.ndarray, values: np.ndarray) -> str | None:
-    if wrong := misplaced(maps, others, (values > 0) & (shares > _SMALL_LABEL * shares[values > 0].sum())):
+def _numbering(
+    maps: np.ndarray, shares: np.ndarray, others: np.ndarray, n_others: int, values: np.ndarray
+) -> str | None:
+    wrong = misplaced(maps, others, (values > 0) & (shares > _SMALL_LABEL * shares[values > 0].sum()))
+    gain = sum(maps[:, k] @ (others[:, other] - others[:, k]) for k, other in wrong.items())
+    exchanged = wrong and n_others >= _FEWEST_FOR_SWAP and set(wrong) == set(wrong.values())
+    if exchanged or gain > _RENUMBERING_GAIN * np.linalg.norm(maps) * np.linalg.norm(others):
         places = listing(f"{values[k]} lies where the others have {values[other]}" for k, other in wrong.items())
         return f"Label {places}. {_FIX}"
     return None

@@ -199,3 +199,9 @@ def test_train_never_writes_over_a_scan_of_its_cohort(tmp_path):
         main, ["train", str(tmp_path / "cohort.tsv"), "-o", str(tmp_path / "hq.nii"), "--overwrite"]
     )
     assert "would replace this input" in done.output
+
+
+def test_real_zones_that_only_lie_a_little_to_one_side_are_kept(shared, tmp_path):
+    folder = shared / "clinical"
+    neuroparc.label_cohort(folder / "cohort.tsv", tmp_path, targets=folder / "targets.tsv", side="right", jobs=1)
+    assert vetted([read_subject(row) for row in read_cohort(tmp_path / "cohort.tsv")]).findings == ()
