@@ -17,6 +17,7 @@ from neuroparc.cohort.executor import executor
 from neuroparc.cohort.reading import read_subjects
 from neuroparc.cohort.scans import STREAMLINES, VOXEL_SIZE
 from neuroparc.cohort.train import Recipe, fit_vetted, on_one_side, recipe_of, vet_for, warn_of
+from neuroparc.data.pose import turned
 from neuroparc.data.profiles import Subject
 from neuroparc.data.targets import match_targets
 from neuroparc.errors import InputError
@@ -169,7 +170,7 @@ def score_model(
         if supplied is not None:
             supplied = class_probabilities(supplied, model.values, f"The atlas of {subject.name}", model.frame.settings)
         ours = label_scan(model, scan.profiles, scan.atlas, quality, side=side)
-        matched = match_targets(scan.profiles, model.targets)
+        matched = match_targets(turned(scan.profiles, model.targets), model.targets)
         trials.append(_score(OURS, subject, ours, truth))
         for method, predictor in baselines.items():
             p = predictor(matched, supplied)

@@ -17,6 +17,7 @@ from neuroparc.cohort.reading import read_subjects
 from neuroparc.cohort.scans import STREAMLINES, VOXEL_SIZE
 from neuroparc.data.labels import Label, label_table
 from neuroparc.data.mirror import mirror_subject
+from neuroparc.data.pose import turned_alike
 from neuroparc.data.profiles import Profiles, Subject
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError, InputWarning
@@ -137,7 +138,7 @@ def on_one_side(subjects: list[Subject], recipe: Recipe) -> tuple[list[Subject],
 def vet_for(subjects: list[Subject], recipe: Recipe) -> Vetted:
     """The subjects are on one side."""
     side = "left" if recipe.side == "both" else recipe.side
-    return vet(subjects, recipe.source, side, recipe.like.targets if recipe.like else None)
+    return vet(turned_alike(subjects), recipe.source, side, recipe.like.targets if recipe.like else None)
 
 
 def warn_of(findings: Iterable[str]) -> None:

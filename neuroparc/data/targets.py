@@ -189,8 +189,9 @@ def grouped(profiles: Profiles, groups: dict[str, str]) -> Profiles:
     own = [groups.get(name, "") for name in profiles.targets.names]
     names = tuple(sorted(set(own) - {""}))
     zones = profiles.targets.zones and tuple(profiles.targets.zones[own.index(name)] for name in names)
-    values = profiles.values @ np.equal.outer(own, np.array(names, str)).astype(np.float32)
-    return replace(profiles, values=values, targets=Targets(names, zones=zones))
+    member = np.equal.outer(own, np.array(names, str)).astype(np.float32)
+    xyz = None if profiles.targets.xyz is None else (member / member.sum(axis=0)).T @ profiles.targets.xyz
+    return replace(profiles, values=profiles.values @ member, targets=Targets(names, zones=zones, xyz=xyz))
 
 
 def pool(profiles: Profiles, regions: np.ndarray, names: dict[int, str]) -> Profiles:

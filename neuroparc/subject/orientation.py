@@ -8,6 +8,7 @@ import numpy as np
 from neuroparc.checks.side import WrongSide, side_of
 from neuroparc.checks.usable import require_usable
 from neuroparc.data.mirror import mirror
+from neuroparc.data.pose import turned
 from neuroparc.data.profiles import Profiles
 from neuroparc.data.sides import OTHER_SIDE, mirrored_name, require_side
 from neuroparc.data.targets import grouped, match_targets
@@ -62,6 +63,7 @@ def as_trained(model: Model, profiles: Profiles, side: str | None) -> AsTrained:
     scan = AsTrained(grouped(profiles, model.target_groups) if model.target_groups else profiles)
     if model.side == "both" and side == "right":
         scan = AsTrained(*mirror(scan.profiles))
+    scan = replace(scan, profiles=turned(scan.profiles, model.targets))
     next(iter(model.references.values())).hemisphere.require(scan.profiles)
     return replace(scan, profiles=match_targets(scan.profiles, model.targets))
 
