@@ -22,7 +22,8 @@ def demo(output: AnyPath, overwrite: bool = False) -> tuple[Result, ...]:
 
     The starter model learned from real heads, and rightly flags a simulated one, so the demo trains its own.
     """
-    with guard_folder(output, "demo", ["result.png", "result/report.html"], overwrite=overwrite).writing() as folder:
+    written = ["cohort.tsv", "model.npz", "result.png", "result/report.html"]
+    with guard_folder(output, "demo", written, overwrite=overwrite).writing() as folder:
         log.info("Simulating quick diffusion scans of %d heads to train on, and of one more", _TRAINING_HEADS)
         new, *known = (write_head(folder / f"head-{i}", i, qualities=("lq",)) for i in range(_TRAINING_HEADS + 1))
         files = {"lq_dwi": "lq_dwi.nii.gz", "segmentation": "aparc+aseg.nii.gz", "labels": "zones.nii.gz"}
