@@ -158,13 +158,13 @@ def _sound_scans(
         faults = scan_faults(found, _reference(found, side))
         faultless = [item.scan.seed for i, item in enumerate(found) if i not in faults]
         for i, fault in faults.items():
-            scan, reason = f"The {quality}-quality scan of {names[found[i].scan]}", fault.reason
+            which, reason = f"The {quality}-quality scan of {names[found[i].scan]}", fault.reason
             if reason == FLIPPED[0] and mirrors(found[i].scan.seed, faultless):
                 reason = _OTHER_HEMISPHERE
                 if not fault.unusable:  # no side has a majority, so the model would be of neither
-                    raise InputError(f"{scan} cannot be trained on with the rest. {reason}")
+                    raise InputError(f"{which} cannot be trained on with the rest. {reason}")
             outcome = "is left out" if fault.unusable else "is unlike the others, but is kept"
-            notes.findings.append(f"{scan} {outcome}. {reason}")
+            notes.findings.append(f"{which} {outcome}. {reason}")
         unusable |= {found[i].scan for i, fault in faults.items() if fault.unusable}
         if kept := sum(not fault.unusable for fault in faults.values()):
             notes.caveats.append(f"In training, {kept} of {len(found)} {quality}-quality scans were unlike the others.")
