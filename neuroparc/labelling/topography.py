@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from neuroparc.checks.sketch import unit
 from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Profiles
 from neuroparc.labelling.winner import divide
@@ -21,6 +22,8 @@ _FORWARD_MM = {
 _LATERAL_ZONES, _MEDIAL_ZONES = ("motor", "sensorimotor", "sensory"), ("prefrontal",)
 _THALAMUS_MM3 = (3000, 15000)  # a smaller part of one need not show the order, and a larger seed is something else
 _FEWEST_TARGETS = 4
+_FEWEST_FOR_FIT = 24  # targets; with fewer, names that are off by one may fit by chance
+_MOST_FOR_FIT = 500  # voxels, and targets
 _FEWEST_EDGES, _MOST_EDGES = 200, 5000
 _MANY_STREAMLINES = 10  # in a typical voxel; with fewer, some voxels have none by chance
 _CLEAR_SLANT = 0.3  # a thalamus's correlation of x with y is about 0.5: its back lies further from the midline
@@ -51,6 +54,11 @@ _LIMITS = {
         0.7,
         "The targets' centres are not where their names put them, from front to back ({measured}). Check that the "
         "table of names is the atlas's own and counts from the same number, and that the centres are in RAS mm.",
+    ),
+    "name_fit": (
+        -0.08,
+        "The targets of each zone would be more alike if every name were moved by one place ({measured}). Check that "
+        "the table of names is the atlas's own, counts from the same number, and has no row for the background.",
     ),
     "motor_lateral_mm": (
         1.0,
@@ -115,6 +123,8 @@ def _layout(profiles: Profiles, zones: np.ndarray, side: str | None) -> dict[str
         measures["zone_order"] = _correlation(by_name, origins[:, 1], totals)
         if centres is not None:
             measures["name_order"] = _correlation(by_name, centres[:, 1], totals)
+    if len(set(zones.tolist())) >= _FEWEST_TARGETS and np.sum((zones != "") & (totals > 0)) >= _FEWEST_FOR_FIT:
+        measures["name_fit"] = _name_fit(profiles.values[:, :_MOST_FOR_FIT], zones[:_MOST_FOR_FIT])
     if centres is not None and profiles.targets.sites is None and np.ptp(centres[:, 1]) > 80:  # they span the brain
         measures["centre_order"] = _correlation(centres[:, 1], origins[:, 1], totals)
     lateral, medial = (totals * np.isin(zones, names) for names in (_LATERAL_ZONES, _MEDIAL_ZONES))
@@ -122,6 +132,18 @@ def _layout(profiles: Profiles, zones: np.ndarray, side: str | None) -> dict[str
     if lateral.any() and medial.any() and outwards:
         measures["motor_lateral_mm"] = outwards * (lateral / lateral.sum() - medial / medial.sum()) @ origins[:, 0]
     return measures
+
+
+def _name_fit(values: np.ndarray, zones: np.ndarray) -> float:
+    """How well being in one zone explains two targets' likeness, less the same with the names off by one."""
+    maps = np.sqrt(values[spaced_sample(len(values), _MOST_FOR_FIT)])
+    maps = unit(maps - maps.mean(axis=0))
+    pairs = np.triu_indices(len(zones), 1)
+    alike, fits = (maps.T @ maps)[pairs], []
+    for shift in (0, 1, -1):
+        first, second = (np.roll(zones, shift)[targets] for targets in pairs)
+        fits.append(_correlation((first == second) & (first != ""), alike, np.ones(len(alike))))
+    return fits[0] - max(fits[1:])
 
 
 def _outwards_by_shape(seed: Seed) -> int:

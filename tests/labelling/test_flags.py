@@ -8,6 +8,7 @@ import pytest
 from neuroparc import InputError, label
 from neuroparc.data.geometry import Grid, Seed
 from neuroparc.data.profiles import Profiles, Targets
+from neuroparc.errors import InputWarning
 from neuroparc.io.profiles import read_profiles
 from neuroparc.io.tables import write_table
 from neuroparc.simulation.diffusion import simulate_cohort
@@ -101,3 +102,13 @@ def test_a_target_that_the_profiles_put_in_no_zone_is_left_out_quietly():
     targets = Targets((*SCAN.targets.names, "Brain-Stem"), zones=(*SCAN.targets.zones, ""))
     scan = replace(SCAN, values=np.hstack([SCAN.values, SCAN.values[:, :1]]), targets=targets)
     assert label(scan, zones="desikan").provenance["TargetsLeftOut"]["Unmatched"] == ["Brain-Stem"]
+
+
+def test_names_off_by_one_are_flagged_although_the_next_name_is_mostly_in_the_same_zone(shared):
+    folder = shared / "tracked"
+    scan = read_profiles(folder / "sub-01/hq.nii.gz", folder / "sub-01/seed.nii.gz", targets=folder / "targets.tsv")
+    with pytest.warns(InputWarning, match="not in schaefer"):
+        sound, *moved = (
+            reasons(replace(scan, values=np.roll(scan.values, by, axis=1)), zones="schaefer") for by in (0, 1, -1)
+        )
+    assert not sound and all("moved by one place" in reason for reason in moved)
