@@ -7,7 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
@@ -17,7 +17,7 @@ from neuroparc.cohort.batch_entry import HIDDEN, Entry
 from neuroparc.cohort.batch_row import Job, without_folders
 from neuroparc.cohort.executor import Executor
 from neuroparc.cohort.group import coinciding, group_maps, same_space
-from neuroparc.data.results import Quality, Structure
+from neuroparc.data.results import Quality
 from neuroparc.data.sides import OTHER_SIDE, SIDES
 from neuroparc.errors import InputWarning
 from neuroparc.io.bids import subject_folder
@@ -27,10 +27,10 @@ from neuroparc.io.staging import PREFIX, staging, write_errors
 from neuroparc.io.tables import write_table
 
 TABLE, REPORT, SUMMARY = "volumes.tsv", "report.html", "#summary"
-COLUMNS = (
-    *("subject", "session", "side", "quality", "status", "flagged"),
-    *(field.name for field in fields(Structure)),
-    *("seed_mm3", "reasons", "folder", "file"),
+COLUMNS = (  # users' scripts may count columns, so a new one goes last
+    *("subject", "side", "quality", "status", "flagged", "index", "name", "volume_mm3", "volume_lo", "volume_hi"),
+    *("x", "y", "z", "radius_mm", "pieces", "reasons", "folder", "session", "file", "peak_x", "peak_y", "peak_z"),
+    *("atlas_shift_mm", "seed_mm3", "seed_share", "streamline_share"),
 )
 SUMMARY_WAIT_SECONDS = 600  # for a run on the other side to finish writing the table and the report
 _BLANK: dict[str, Any] = {"side": None, "quality": None, "structures": [], "thumbnail": "", "folder": None}

@@ -15,6 +15,7 @@ from neuroparc.method.metrics import calibration_error
 
 OURS = "neuroparc"
 _COVERAGE = ("volume_covered", "centroid_covered")
+_SHARES = ("share", "reference_share")
 _TABLES = ("summary", "scores", "reliability", "structures")
 _FEWEST_FOR_SLOPE = 3  # people
 Table = list[dict[str, Any]]
@@ -48,8 +49,11 @@ class Evaluation:
         for method in dict.fromkeys(trial.method for trial in trials):
             own = [trial for trial in trials if trial.method == method]
             rows = [
-                {"method": method, "subject": trial.subject, "side": trial.side, **row, "ece": calibration_error(table)}
-                | {name: row.get(name, np.nan) for name in _COVERAGE}
+                {"method": method, "subject": trial.subject}
+                | {name: value for name, value in row.items() if name not in _SHARES}
+                | {"ece": calibration_error(table)}
+                | {name: row.get(name, np.nan) for name in (*_COVERAGE, *_SHARES)}
+                | {"side": trial.side}
                 for trial in own
                 for row, table in zip(trial.rows, trial.reliability, strict=True)
             ]
@@ -60,12 +64,12 @@ class Evaluation:
                 {
                     "method": method,
                     "subjects": len(own),
-                    "people": len(dice),
                     "dice": float(np.mean(dice)),
                     "dice_se": _standard_error(dice),
                     "centroid_mm": _mean(rows, "centroid_mm"),
                     "ece": calibration_error(pooled),
                     **{name: _mean(rows, name) for name in _COVERAGE},
+                    "people": len(dice),
                     **_gain([by_person[name] - by_atlas[name] for name in by_atlas if method != "atlas"]),
                     "worst_subject": f"{worst.subject} {worst.side}".strip(),
                     "worst_dice": _mean(worst.rows, "dice"),

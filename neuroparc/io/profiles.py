@@ -88,6 +88,8 @@ def probtrackx_files(source: Source) -> Path | dict[str, list[Path]] | None:
             return path if name == TEXT or name.endswith((".dot", ".txt")) else None
         if found := target_files(path) or first_present(path, DOT, TEXT):
             return found
+        if stack := first_present(path, "profiles.nii"):
+            raise InputError(f"{path}: this is a folder. Give {stack} as the profiles, and the seed beside it.")
     raise InputError(
         f"{path}: it has no seeds_to_*.nii.gz, {DOT} or {TEXT}. "
         "Give the folder of a finished probtrackx2 run (--os2t or --omatrix2, from a seed volume), or an image file."

@@ -19,7 +19,7 @@ from neuroparc.io.cifti import UnclearSeed
 from neuroparc.io.files import AnyPath, Source, collecting, name_of, parsing, refuse_foreign
 from neuroparc.io.images import load_image
 from neuroparc.io.maps import read_seed
-from neuroparc.io.model import Model, load_model
+from neuroparc.io.model import STARTER, Model, load_model
 from neuroparc.io.profiles import probtrackx_files, read_profiles
 from neuroparc.io.reading import Reading
 from neuroparc.io.result import SIDECAR, load_result, results_under
@@ -111,6 +111,8 @@ def inspect(
 
 def _kind(source: AnyPath) -> str:
     path = Path(source)
+    if str(source) == STARTER and not path.exists():
+        return "model"
     if results_under(path):
         return "result"
     with parsing(path, "a readable file"):

@@ -5,6 +5,7 @@ were trained on the first three subjects, and probabilities.npz holds what they 
 """
 
 import shutil
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import neuroparc
+from neuroparc.cohort.batch_summary import COLUMNS
+from neuroparc.data.results import Structure
 from neuroparc.errors import InputError
 
 HERE = Path(__file__).parent
@@ -63,6 +66,12 @@ def test_a_released_batch_resumes_in_place(tmp_path):
     arguments = HERE / "paired.npz", HERE / "cohort" / "cohort.tsv", folder
     done = neuroparc.batch(*arguments, jobs=1)
     assert (done.failures, done.table.name, done.report.name) == ({}, "volumes.tsv", "report.html")
+    header = (HERE / "batch" / "volumes.tsv").read_text().splitlines()[0]
+    assert done.table.read_text().startswith(header)
     assert done.computed >= 1 and neuroparc.batch(*arguments, jobs=1).kept == 2
     assert [path.parent.name for path in folder.glob("sub-*/*/*_probseg.nii.gz")] == ["left", "left"]
     assert_allclose(neuroparc.load_result(folder / "sub-04/left").probabilities, stored("paired-low"), atol=0.01)
+
+
+def test_the_cohort_table_has_every_column_of_a_structure():
+    assert {field.name for field in fields(Structure)} <= set(COLUMNS)
