@@ -65,6 +65,7 @@ ALIGNMENT_ROUNDS = 2  # of averaging and warping
 # Pooled connectivity. Chosen on all.
 POOLING_SMOOTHING_MM = {"high": 1.2, "low": 2.8}  # wider where there are fewer streamlines
 POOLING_PRECISION = 1.0  # of the prior that holds each target near the label that it reaches most
+POOLING_TARGETS = 128  # with more, the targets share this many targets' precision, as each has fewer streamlines
 MOST_SMOOTHING = 0.35  # radii: the cap on any smoothing, for seeds much smaller than a thalamus
 BIAS_WIDTH = 0.12  # radii, of the kernel that averages the difference between the qualities
 
@@ -79,6 +80,8 @@ BLEND_PRIOR = {
     "high": {"shape_atlas": (0.15, 0.15), "aligned_atlas": (0.15, 0.15), "pooled": (2.5, 2.5), "linear": (0.1, 0.15)},
     "low": {"shape_atlas": (0.5, 0.1), "aligned_atlas": (0.12, 0.15), "pooled": (1.0, 0.08), "linear": (0.0, 0.015)},
 }
+# Target voxels have no zones to start the pooling from, so their linear classifier has more to add. Chosen on tracked.
+WIDE_LINEAR_PRIOR = 0.15, 0.1
 BIAS_PRIOR = 0.5, 0.7
 COPULA_PRIOR = 0.1, 0.1
 # Where most of the seed is background, as around the Vim, few targets are a structure's own. Chosen on Vim labels

@@ -12,9 +12,14 @@ from neuroparc.numerics.without_scipy import log_softmax
 Prior = dict[str, tuple[float, float]]  # a term's name -> the mean and standard deviation of its weight
 
 
-def blend_prior(quality: str, names: Collection[str], focal: bool) -> Prior:
-    """The prior on the weights of these terms, for scans of this quality. `focal`: most of the seed is background."""
+def blend_prior(quality: str, names: Collection[str], focal: bool, wide: bool = False) -> Prior:
+    """The prior on the weights of these terms, for scans of this quality.
+
+    `focal` says that most of the seed is background, and `wide` that there are thousands of targets.
+    """
     prior = settings.BLEND_PRIOR[quality] | {"bias": settings.BIAS_PRIOR, "copula": settings.COPULA_PRIOR}
+    if wide:
+        prior["linear"] = settings.WIDE_LINEAR_PRIOR
     if focal:
         prior |= settings.FOCAL_PRIOR
     if "supplied_atlas" in names:

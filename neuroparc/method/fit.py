@@ -125,9 +125,10 @@ class Cohort:
         stand_ins = own or trials.get("high") or [self._trial(labelled(self.everyone)[0], atlas, evidence)]
         names = self._trial(stand_ins[0][0], atlas, evidence)[1]
         focal = self.task.background and float(np.mean(stand_ins[0][0].classes == 0)) > 0.5
+        wide = len(evidence.components) > self.frame.settings.wide_targets
         prior = {
             name: (mean, deviation if own else 0)
-            for name, (mean, deviation) in blend_prior(quality, names, focal).items()
+            for name, (mean, deviation) in blend_prior(quality, names, focal, wide).items()
         }
         shifts = np.full(self.task.n_classes, chosen.SHIFT_DEVIATION)
         shifts[0] = chosen.FREE_SHIFT_DEVIATION if self.task.background else shifts[0]
@@ -136,9 +137,7 @@ class Cohort:
         classes = np.concatenate([example.row_classes for example, _ in stand_ins])
         blend = fit_blend(stacked, classes, np.concatenate([e.weight for e, _ in stand_ins]), prior, shifts)
         errors = [_errors(*own[i], blend) for i in spaced_sample(len(own), chosen.FIELD_SUBJECTS)]
-        linear = evidence.linear and evidence.linear.compact(
-            len(evidence.components) > self.frame.settings.wide_targets
-        )
+        linear = evidence.linear and evidence.linear.compact(wide)
         return Classifier(replace(evidence, linear=linear), blend, learn_field(errors, self.frame.radius))
 
     def _trial(self, example: Example, atlas: Template, evidence: Evidence) -> Trial:

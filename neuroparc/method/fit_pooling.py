@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from neuroparc.method.examples import Example
 from neuroparc.method.pooling import size_corrected_shares
 from neuroparc.numerics.without_scipy import log_softmax
-from neuroparc.settings import POOLING_PRECISION, Settings
+from neuroparc.settings import POOLING_PRECISION, POOLING_TARGETS, Settings
 
 _STEPS = 30  # the start is close, and later steps change no label
 _SHARPNESS = 2.0, 2.0  # mean and deviation of the prior on log b
@@ -27,6 +27,7 @@ def learn_pooling(examples: list[Example], n_classes: int, settings: Settings) -
     # A strong target's weights have more curvature. The search is quicker in units that even this out.
     unit = 1 / np.sqrt(means.mean(axis=0) / means.mean() + 0.05)[:, None]
     floor, (log_mean, log_deviation) = settings.share_floor / n_classes, _SHARPNESS
+    precision = POOLING_PRECISION * min(1, POOLING_TARGETS / len(centre))
 
     def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
         log_sharpness, log_gains, weights = x[0], x[1 : n_classes + 1], x[n_classes + 1 :].reshape(centre.shape) * unit
@@ -40,11 +41,11 @@ def learn_pooling(examples: list[Example], n_classes: int, settings: Settings) -
         by_mean = np.add.reduceat(by_log / mean, np.flatnonzero(np.diff(scan, prepend=-1)))
         slope = counts.T @ (by_log / pooled).astype(np.float32) - settings.size_exponent * means.T @ by_mean
         gap, z = weights - centre, (log_sharpness - log_mean) / log_deviation
-        value = (POOLING_PRECISION * np.vdot(gap, gap) + z**2 + log_gains @ log_gains) / 2
+        value = (precision * np.vdot(gap, gap) + z**2 + log_gains @ log_gains) / 2
         return value - weight @ (truth * log_p).sum(axis=1), np.r_[
             np.vdot(residual, scores) + z / log_deviation,
             by_log.sum(axis=0) + log_gains,
-            ((slope + POOLING_PRECISION * gap) * unit).ravel(),
+            ((slope + precision * gap) * unit).ravel(),
         ]
 
     start = np.r_[log_mean, np.zeros(n_classes), (centre / unit).ravel()]
