@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from neuroparc.data.results import Quality
+from neuroparc.data.results import Verdict
 from neuroparc.numerics.without_scipy import log_softmax
 
 _NO_EFFECT, _LITTLE_EFFECT = 0.001, 0.02  # sound scans give 0.01 to 0.03 for the Vim, and 0.04 to 0.3 for zones
 
 
-def check_scan_share(log_p: np.ndarray, atlases: list[np.ndarray], supplied: bool) -> Quality:
+def check_scan_share(log_p: np.ndarray, atlases: list[np.ndarray], supplied: bool) -> Verdict:
     """Judge (n, K) log probabilities against the (n, K) probabilities of each atlas that went into them.
 
     The measure is, of the information in the map beyond the labels' overall sizes, the part that the atlases lack.
@@ -24,9 +24,9 @@ def check_scan_share(log_p: np.ndarray, atlases: list[np.ndarray], supplied: boo
     measures = {"scan_share": round(share, 4)}
     if share < _NO_EFFECT and not supplied:
         reason = "The scan has practically no effect on the result, which repeats the atlas."
-        return Quality((reason,), measures=measures)
+        return Verdict((reason,), measures=measures)
     caveats = ("The scan has little effect on the result, which mostly repeats the atlas.",)
-    return Quality(measures=measures, caveats=caveats if share < _LITTLE_EFFECT else ())
+    return Verdict(measures=measures, caveats=caveats if share < _LITTLE_EFFECT else ())
 
 
 def _recalibrated(log_p: np.ndarray, atlases: list[np.ndarray]) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from neuroparc.data.geometry import Seed
 from neuroparc.data.labels import Label
-from neuroparc.data.results import Quality
+from neuroparc.data.results import Verdict
 
 _MOST_DISTORTION = 1.6  # beyond the differences between people, even from a single training subject
 # Margins on the logarithm of a seed's size. People's thalami have a standard deviation of about 0.13.
@@ -54,7 +54,7 @@ def label_shares(seed: Seed, labels: np.ndarray, values: Sequence[int] | np.ndar
 
 def check_sizes(
     sizes: Sizes | None, seed: Seed, distortion: float, table: tuple[Label, ...], labels: np.ndarray
-) -> Quality:
+) -> Verdict:
     """Judge a seed and the labels given to it. `distortion` is how far the seed is stretched to fit the frame."""
     size, reasons = float(seed.sizes.sum()), []
     measures = {"seed_distortion": round(distortion, 4), "seed_size": round(size, 1)}
@@ -65,7 +65,7 @@ def check_sizes(
         )
     if sizes is None:
         unchecked = "Whether the seed and its structures are of the usual size: train the model again to check that."
-        return Quality(tuple(reasons), (unchecked,), measures)
+        return Verdict(tuple(reasons), (unchecked,), measures)
     if not sizes.least_seed <= size <= sizes.most_seed:
         reasons.append(
             f"The seed measures {size:,.0f} {'mm2' if seed.on_surface else 'mm3'}, where the training seeds suggest "
@@ -79,4 +79,4 @@ def check_sizes(
                 f"{label.name} takes {share:.0%} of the seed, where the training labels suggest {max(least, 0):.0%} "
                 f"to {min(most, 1):.0%}. Check the seed, its targets, and any atlas or known labels."
             )
-    return Quality(tuple(reasons), (), measures)
+    return Verdict(tuple(reasons), (), measures)

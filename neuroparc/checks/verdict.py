@@ -8,7 +8,7 @@ from neuroparc.checks.repairs import FLIPPED, repairs
 from neuroparc.checks.resemblance import counts_differ
 from neuroparc.checks.sketch import Sketch
 from neuroparc.data.profiles import Profiles
-from neuroparc.data.results import Quality
+from neuroparc.data.results import Verdict
 from neuroparc.data.targets import listing
 
 _FEWEST_TO_JUDGE_BY = 3  # people with a scan of one quality; with fewer, the other quality is the better reference
@@ -28,7 +28,7 @@ def reference_for(references: dict[str, Reference], quality: str) -> tuple[Refer
 
 def assess(
     reference: Reference, profiles: Profiles, *, same_protocol: bool = True, sketch: Sketch | None = None
-) -> Quality:
+) -> Verdict:
     """Judge a scan whose targets are the reference's. Refuses one without evidence, or of the other hemisphere.
 
     `same_protocol` is False when the reference is of another quality than the scan. `sketch` saves making it again.
@@ -51,12 +51,12 @@ def assess(
     reasons += [describe_fault(name, measures[name], worst[name], reference, sketch, profiles) for name in faults]
     measures |= {"repair_gain": gain} | {f"{name}_limit": limit for name, limit in worst.items()}
     finite = {name: round(float(value), 4) for name, value in measures.items() if np.isfinite(value)}
-    return Quality(tuple(reasons), tuple(unchecked), finite)
+    return Verdict(tuple(reasons), tuple(unchecked), finite)
 
 
-def combined(*parts: Quality) -> Quality:
+def combined(*parts: Verdict) -> Verdict:
     """One verdict from several checks, with nothing said twice."""
-    return Quality(
+    return Verdict(
         reasons=tuple(dict.fromkeys(reason for part in parts for reason in part.reasons)),
         unchecked=tuple(item for part in parts for item in part.unchecked),
         measures={name: value for part in parts for name, value in part.measures.items()},

@@ -17,7 +17,7 @@ from neuroparc.cohort.batch_entry import HIDDEN, Entry
 from neuroparc.cohort.batch_row import Job, without_folders
 from neuroparc.cohort.executor import Executor
 from neuroparc.cohort.group import coinciding, group_maps, same_space
-from neuroparc.data.results import Quality
+from neuroparc.data.results import Verdict
 from neuroparc.data.sides import OTHER_SIDE, SIDES
 from neuroparc.errors import InputWarning
 from neuroparc.io.bids import subject_folder
@@ -105,7 +105,7 @@ def write_group(job: Job, side: str | None, lines: Sequence[Line], pool: Executo
             return f"{name}: none, since the seeds lie in different places.{_TO_TEMPLATE}"
         log.info("Averaging %s results", f"{averaged:,}")
         shared = set.intersection(*(set(own.read().get("caveats", ())) for own in usable))
-        maps = replace(group_maps(registered, pool), quality=Quality(caveats=tuple(sorted(shared))))
+        maps = replace(group_maps(registered, pool), quality=Verdict(caveats=tuple(sorted(shared))))
         try:
             with entry.writing({"content": content, "averaged": averaged}, job.work(side), job.overwrite) as new:
                 write_result(maps, new, side=side)

@@ -14,7 +14,7 @@ import numpy as np
 
 from neuroparc.cohort.executor import Executor
 from neuroparc.data.geometry import Grid, Mesh, Seed
-from neuroparc.data.results import Quality
+from neuroparc.data.results import Verdict
 from neuroparc.errors import InputError
 from neuroparc.io.bids import entities
 from neuroparc.io.cohort import Row
@@ -118,7 +118,7 @@ def group_maps(results: Sequence[Path], pool: Executor) -> Result:
     provenance |= {
         key: first.provenance[key] for key in ("Model", "Method", "Space", "Calibrated") if key in first.provenance
     }
-    return Result(seed, table, labels, mean, wrong, describe(seed, table, labels, None, mean), Quality(), provenance)
+    return Result(seed, table, labels, mean, wrong, describe(seed, table, labels, None, mean), Verdict(), provenance)
 
 
 def _numbers(seed: Seed, grid: Grid | None) -> np.ndarray:

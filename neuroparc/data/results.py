@@ -37,7 +37,7 @@ class Structure:
 
 
 @dataclass(frozen=True)
-class Quality:
+class Verdict:
     """Whether a scan can be trusted, in plain words."""
 
     reasons: tuple[str, ...] = ()  # why it is flagged

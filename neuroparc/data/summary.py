@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from neuroparc.data.results import Quality, Structure
+from neuroparc.data.results import Structure, Verdict
 
 
-def summary_text(structures: tuple[Structure, ...], quality: Quality, on_surface: bool) -> str:
+def summary_text(structures: tuple[Structure, ...], quality: Verdict, on_surface: bool) -> str:
     """A table of the structures, and then the verdict."""
     size = "area mm2" if on_surface else "volume mm3"
     header = ("label", "name", size, "90% interval", "centroid, RAS mm", "90% radius mm", "from atlas mm", "")
@@ -24,7 +24,7 @@ def table_lines(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[st
     return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
 
 
-def verdict_lines(quality: Quality, side: str | None = None) -> Iterator[str]:
+def verdict_lines(quality: Verdict, side: str | None = None) -> Iterator[str]:
     heading = f"Quality ({side})" if side else "Quality"
     yield f"{heading}: FLAGGED" if quality.flagged else f"{heading}: not flagged"
     yield from (f"  {reason}" for reason in quality.reasons)

@@ -19,7 +19,7 @@ import neuroparc
 from neuroparc.data.geometry import Grid, Seed
 from neuroparc.data.labels import Label, label_table
 from neuroparc.data.profiles import OTHER_STRUCTURE, Sites
-from neuroparc.data.results import Quality, Structure
+from neuroparc.data.results import Structure, Verdict
 from neuroparc.data.sides import SIDES
 from neuroparc.data.summary import summary_text
 from neuroparc.data.targets import listing
@@ -57,7 +57,7 @@ class Result:
     probabilities: np.ndarray  # (n_voxels, len(table)); the background has what a row lacks of 1
     uncertainty: np.ndarray  # (n_voxels,) probability that the voxel's label is wrong
     structures: tuple[Structure, ...]  # one per row of `table`
-    quality: Quality
+    quality: Verdict
     provenance: dict[str, Any] = field(default_factory=dict)  # JSON values for the sidecar, CamelCase keys
     samples: np.ndarray | None = None  # (n_samples, n_voxels) label values: joint draws of the whole map
     source: str = ""  # the path of the scan's profiles, which is never written out
@@ -290,7 +290,7 @@ def _load(sidecar: Path) -> Result:
         verdict = content["Quality"]
         measures = {key: math.nan if value is None else float(value) for key, value in verdict["Measures"].items()}
         reasons, unchecked = tuple(map(str, verdict["Reasons"])), tuple(map(str, verdict["Unchecked"]))
-        quality = Quality(reasons, unchecked, measures, tuple(map(str, verdict.get("Caveats", ()))))
+        quality = Verdict(reasons, unchecked, measures, tuple(map(str, verdict.get("Caveats", ()))))
     seed = load_result_seed(sidecar)
     maps = _CIFTI if seed.on_surface else _VOLUMES
     seed = replace(seed, structure=seed.structure or content.get("BrainStructure"))

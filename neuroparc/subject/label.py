@@ -12,7 +12,7 @@ from neuroparc.checks.scan import check_scan, holds_both_sides, seed_side
 from neuroparc.checks.streamlines import starved_zones, with_streamline_shares
 from neuroparc.data.labels import Label, label_table
 from neuroparc.data.profiles import Profiles
-from neuroparc.data.results import Quality
+from neuroparc.data.results import Verdict
 from neuroparc.data.targets import common_targets, match_targets
 from neuroparc.data.zones import ZoneTable
 from neuroparc.errors import InputError
@@ -131,7 +131,7 @@ def _by_zones(scan: Profiles, side: str | None, rule: Rule, table: ZoneTable) ->
     return replace(result, structures=structures, quality=verdict)
 
 
-def _where_zones_meet(scan: Profiles, table: ZoneTable, found: Membership, volume: float, verdict: Quality) -> Result:
+def _where_zones_meet(scan: Profiles, table: ZoneTable, found: Membership, volume: float, verdict: Verdict) -> Result:
     totals, names = zone_totals(scan, found.member), [zone.name for zone in table.labels]
     inside, scores = meeting_place(scan.seed, totals, volume)
     if not inside.any():
@@ -151,14 +151,14 @@ def _where_zones_meet(scan: Profiles, table: ZoneTable, found: Membership, volum
     return replace(result, uncertainty=np.where(inside, 1 - scores, scores))
 
 
-def _by_targets(scan: Profiles, verdict: Quality) -> Result:
+def _by_targets(scan: Profiles, verdict: Verdict) -> Result:
     require_regions(scan)
     table, shares = _numbered_labels(scan.targets.names), row_shares(np.maximum(scan.values, 0, dtype=np.float64))
     result = _result(scan, table, winners(shares), shares, verdict, {"Method": "biggest"})
     return replace(result, structures=with_streamline_shares(result.structures, scan, np.eye(len(table), dtype=bool)))
 
 
-def _by_clusters(scans: Sequence[Profiles], verdicts: Sequence[Quality], rule: Rule) -> list[Result]:
+def _by_clusters(scans: Sequence[Profiles], verdicts: Sequence[Verdict], rule: Rule) -> list[Result]:
     from neuroparc.labelling.group import cluster  # needs scikit-learn
 
     if odd := [scan for scan in scans if scan.signed != scans[0].signed]:
@@ -182,15 +182,15 @@ def _check_any_seed(scan: Profiles, side: str | None) -> tuple[str, ...]:
     return reasons
 
 
-def _verdict(scan: Profiles, side: str | None, reasons: tuple[str, ...], zones: np.ndarray | None = None) -> Quality:
+def _verdict(scan: Profiles, side: str | None, reasons: tuple[str, ...], zones: np.ndarray | None = None) -> Verdict:
     """The `reasons` found so far, with those that the profiles carry and those of their layout in the seed."""
     of_layout, measures = check_topography(scan, zones, side)
     reasons = tuple(dict.fromkeys(scan.flags + reasons + of_layout))
-    return Quality(reasons, (_UNCALIBRATED,), measures, scan.caveats)
+    return Verdict(reasons, (_UNCALIBRATED,), measures, scan.caveats)
 
 
 def _result(
-    scan: Profiles, table: tuple[Label, ...], labels: np.ndarray, shares: np.ndarray, verdict: Quality, provenance: dict
+    scan: Profiles, table: tuple[Label, ...], labels: np.ndarray, shares: np.ndarray, verdict: Verdict, provenance: dict
 ) -> Result:
     return Result(
         seed=scan.seed,

@@ -17,7 +17,7 @@ from neuroparc.checks.streamlines import starved_zones, with_streamline_shares
 from neuroparc.checks.verdict import assess, combined, reference_for
 from neuroparc.data.geometry import Seed
 from neuroparc.data.profiles import Profiles, Targets
-from neuroparc.data.results import Quality
+from neuroparc.data.results import Verdict
 from neuroparc.data.sides import require_side
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
@@ -155,9 +155,9 @@ def label_scan(
         uncertainty=(1 - posterior.probabilities[np.arange(len(seed)), classes]).astype(np.float32),
         structures=structures,
         quality=combined(
-            Quality(profiles.flags + reasons, caveats=profiles.caveats + model.caveats),
+            Verdict(profiles.flags + reasons, caveats=profiles.caveats + model.caveats),
             replace(verdict, reasons=tuple(map(scan.with_own_names, verdict.reasons))),
-            Quality(choice.reasons, caveats=choice.caveats),
+            Verdict(choice.reasons, caveats=choice.caveats),
             check_sizes(model.sizes, seed, model.frame.distortion(scan.profiles.seed), model.table, values[classes]),
             check_scan_share(log_p, atlases, supplied is not None),
         ),

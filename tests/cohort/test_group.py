@@ -6,7 +6,7 @@ from neuroparc.cohort.executor import executor
 from neuroparc.cohort.group import group_maps, same_space, space_of
 from neuroparc.data.geometry import Grid, Mesh, Seed
 from neuroparc.data.labels import Label
-from neuroparc.data.results import Quality
+from neuroparc.data.results import Verdict
 from neuroparc.io.result import Result, write_result
 from neuroparc.method.structures import describe
 
@@ -15,7 +15,7 @@ TABLE = (Label(7, "Vim", "#ff0000"),)
 
 def saved(folder, seed, p):
     labels = 7 * (p > 0.5)
-    found = Result(seed, TABLE, labels, p[:, None], 0 * p, describe(seed, TABLE, labels, None), Quality())
+    found = Result(seed, TABLE, labels, p[:, None], 0 * p, describe(seed, TABLE, labels, None), Verdict())
     write_result(found, folder)
     return folder
 

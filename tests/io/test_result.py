@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from neuroparc.data.geometry import Seed
 from neuroparc.data.labels import Label
-from neuroparc.data.results import Quality, Structure
+from neuroparc.data.results import Structure, Verdict
 from neuroparc.errors import InputError, NeuroparcError
 from neuroparc.io import result as module
 from neuroparc.io.bids import write_dataset_description
@@ -31,7 +31,7 @@ def parcellation(seed):
         Structure(7, TABLE[1].name, 0, 0, 0, *[np.nan] * 4, 0),
         Structure(8103, TABLE[2].name, 45, 30, 60, -9, -20, 4, 2, 3),
     )
-    quality = Quality(("few streamlines",), ("side: no centres",), {"share": 0.5, "distance": np.nan})
+    quality = Verdict(("few streamlines",), ("side: no centres",), {"share": 0.5, "distance": np.nan})
     labels = np.array([0, 2, 8103])[np.arange(len(seed)) % 3]
     return Result(seed, TABLE, labels, probabilities[:, 1:], probabilities[:, 0], structures, quality, {"Method": "x"})
 

@@ -18,7 +18,7 @@ from neuroparc import InputError
 from neuroparc.cli import main
 from neuroparc.data.geometry import Grid, Mesh, Seed
 from neuroparc.data.labels import label_table
-from neuroparc.data.results import Quality
+from neuroparc.data.results import Verdict
 from neuroparc.errors import InputWarning
 from neuroparc.io.points import read_points
 from neuroparc.io.result import Result, load_results
@@ -42,7 +42,7 @@ def ball(side="left", grid=SCAN, centre=CENTRE):
     labels, table = samples[10].astype(int), label_table([3, 7])
     probabilities = np.column_stack([(samples == value).mean(axis=0) for value in (3, 7)])
     structures = describe(seed, table, labels, samples, probabilities)
-    quality = Quality(("It moved.",), caveats=("Few people.",))
+    quality = Verdict(("It moved.",), caveats=("Few people.",))
     provenance = {"Side": side, "Subject": "01", "Model": {}}
     return Result(
         seed, table, labels, probabilities, 1 - probabilities.max(1), structures, quality, provenance, samples

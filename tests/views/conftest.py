@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from neuroparc.data.geometry import Grid, Seed
 from neuroparc.data.labels import Label
-from neuroparc.data.results import Quality
+from neuroparc.data.results import Verdict
 from neuroparc.io.result import Result
 from neuroparc.method.structures import describe
 
@@ -33,7 +33,7 @@ def label_seed():
         probabilities = np.where(labels[:, None] == [row.index for row in TABLE], 0.7, 0.1)
         structures = describe(seed, TABLE, labels, None)
         doubt = np.full(len(seed), 0.3)
-        return Result(seed, TABLE, labels, probabilities, doubt, structures, quality or Quality())
+        return Result(seed, TABLE, labels, probabilities, doubt, structures, quality or Verdict())
 
     return label
 
@@ -58,7 +58,7 @@ def pair(ball, label_seed):
     """Two sides with all that a model's results have. The right one is higher, as in a tilted head, and flagged."""
 
     def side(name, centre, reasons, share):
-        found = label_seed(ball(centre=centre), Quality(reasons, ("Shape.",), {"scan_share": share}, ("Few people.",)))
+        found = label_seed(ball(centre=centre), Verdict(reasons, ("Shape.",), {"scan_share": share}, ("Few people.",)))
         more = {"volume_lo": 100, "volume_hi": 3000, "radius_mm": 3.5, "atlas_shift_mm": 1.7}
         provenance = {
             "Subject": "P042",

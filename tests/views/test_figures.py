@@ -11,7 +11,7 @@ from scipy.spatial import ConvexHull
 
 from neuroparc import InputError, measure, view
 from neuroparc.data.geometry import Mesh, Seed
-from neuroparc.data.results import Quality
+from neuroparc.data.results import Verdict
 from neuroparc.method.structures import describe
 
 RED, BLUE, MAGENTA = (255, 0, 0), (0, 0, 255), (255, 0, 255)
@@ -85,7 +85,7 @@ def test_shares_are_not_called_chances(ball, label_seed):
 
 
 def test_the_command_writes_an_svg_whose_names_and_flag_are_text(cli, ball, label_seed, tmp_path):
-    label_seed(ball(), Quality(("Too few streamlines.",))).save(tmp_path / "sub-7")
+    label_seed(ball(), Verdict(("Too few streamlines.",))).save(tmp_path / "sub-7")
     cli("view", tmp_path / "sub-7", "-o", tmp_path / "new" / "a.svg", "--through", "-40,25,61", "--slices", "axial")
     texts = {element.text for element in ElementTree.parse(tmp_path / "new" / "a.svg").iter()}
     assert {

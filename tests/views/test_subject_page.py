@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from neuroparc import view
-from neuroparc.data.results import Quality
+from neuroparc.data.results import Verdict
 
 
 def click(page, number, across, down):
@@ -31,7 +31,7 @@ def report(pair, tmp_path_factory):
 
 
 def test_a_click_moves_the_slices_and_reads_out_that_voxel(visit, ball, label_seed, tmp_path):
-    result = label_seed(ball((-2, 2, 2), (2, 0, 1)), Quality(("<i>Noisy.</i>",)))
+    result = label_seed(ball((-2, 2, 2), (2, 0, 1)), Verdict(("<i>Noisy.</i>",)))
     result.view(tmp_path / "a.html", title="<b>x</b>")
     page = visit(tmp_path / "a.html")
     assert page.inner_text("h1") == "<b>x</b>" and "<i>Noisy.</i>" in page.inner_text("[role=alert]")
