@@ -45,7 +45,9 @@ def main(quiet: bool) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our own threads use the cores; idle BLAS threads spin on them
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the console cannot show is escaped
         sys.stdout.reconfigure(errors="backslashreplace")
-    atexit.register(gc.freeze)  # collecting garbage on the way out would add a tenth to `parcellate`
+    # Collecting garbage during the imports, and on the way out, would add a seventh to `parcellate`.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("neuroparc").setLevel(logging.WARNING if quiet else logging.INFO)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
