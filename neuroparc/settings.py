@@ -1,7 +1,7 @@
 """The method's settings, each with its unit, its reason and the data that it was chosen on.
 
 `Settings` holds all that prediction reads. A model file stores them, so changing a value here affects only models
-trained afterwards. The constants below it are read by training alone. Tolerances of the numerical solvers stand
+trained afterwards. The constants below it are read by tracking and training. Tolerances of the numerical solvers stand
 beside those solvers, and the limits of the quality verdict in checks/.
 
 A length "in radii" is in the common frame, where a seed's root mean square distance from its centre is 1: about
@@ -44,6 +44,10 @@ class Settings:
 
 
 SETTINGS = Settings()
+
+# The defaults of `track`, and of every command that tracks. Chosen on clinical.
+STREAMLINES = 1000  # from each seed voxel: fewer add sampling noise to the map
+VOXEL_SIZE = 2.0  # mm, of the seed
 
 # How much of a cohort each fit uses. Chosen for speed: on tracked, accuracy is level from 12 subjects up.
 MOST_SHAPES = 32  # seeds that define the mean outline

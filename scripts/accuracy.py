@@ -20,10 +20,12 @@ from measures import Scores, mean_dice, people_left_out
 from neuroparc import settings
 from neuroparc.cohort.evaluate import score_model
 from neuroparc.cohort.reading import read_subjects
+from neuroparc.cohort.scans import ScanReader
 from neuroparc.cohort.train import Recipe, fit_model, on_one_side, vet_for
 from neuroparc.data.profiles import Subject
 from neuroparc.io.cohort import read_cohort
 from neuroparc.io.model import Model
+from neuroparc.io.tables import read_targets
 from neuroparc.method import calibration, fit
 from neuroparc.subject.parcellate import Known, label_scan
 
@@ -49,7 +51,7 @@ DESIGNS: dict[str, Callable[[list[Subject]], list[Subject]]] = {
 def read(name: str, table: str = "cohort.tsv") -> tuple[list[Subject], list[Subject]]:
     """The table's rows; and the further low-quality scans that lie beside theirs, which are only ever tested."""
     folder = Path(sys.argv[1]) / name
-    targets = folder / "targets.tsv" if (folder / "targets.tsv").exists() else None
+    targets = read_targets(folder / "targets.tsv") if (folder / "targets.tsv").exists() else None
     rows = read_cohort(folder / table)
     repeats = [
         {
@@ -63,7 +65,7 @@ def read(name: str, table: str = "cohort.tsv") -> tuple[list[Subject], list[Subj
         for row in rows
         for path in (sorted(row.lq.parent.glob("lq[2-9].nii.gz")) if row.lq else ())
     ]
-    options = targets, 0 if name == "hcp-vim" else None, None, 1, None, {}
+    options = ScanReader(targets), 0 if name == "hcp-vim" else None, None, 1
     return read_subjects(folder / table, *options), read_subjects(repeats, *options) if repeats else []
 
 

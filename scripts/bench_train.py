@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegressionCV
 from timing import NEUROPARC, best, run
 
 from neuroparc.cohort.reading import read_subjects
+from neuroparc.cohort.scans import ScanReader
 from neuroparc.method.features import Features
 from neuroparc.settings import FEATURE_SMOOTHING_MM, SETTINGS
 
@@ -22,7 +23,7 @@ PATIENCE = 150
 
 
 def main(cohort: str, *models: str) -> None:
-    scans = [subject.low for subject in read_subjects(cohort, None, None, None, 1, None, {}) if subject.low]
+    scans = [subject.low for subject in read_subjects(cohort, ScanReader(), jobs=1) if subject.low]
     X = np.vstack([Features.of(scan.profiles, FEATURE_SMOOTHING_MM, SETTINGS).matrix for scan in scans])
     y = np.concatenate([scan.labels for scan in scans])
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from neuroparc.checks.reference import Reference
 from neuroparc.checks.sketch import Sketch
+from neuroparc.errors import InputError
 
 # In standard deviations between high-quality scans. A scan is as good as they are unless it is a little worse by
 # all signs together, or much worse by some.
@@ -45,6 +46,11 @@ class Choice:
     why: str  # one sentence
     reasons: tuple[str, ...] = ()  # to flag the result
     caveats: tuple[str, ...] = ()
+
+
+def require_quality(stated: str | None) -> None:
+    if stated not in (None, "low", "high"):
+        raise InputError(f"The quality is {stated!r}. Give low or high.")
 
 
 def choose_quality(

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from neuroparc.settings import STREAMLINES, VOXEL_SIZE
+
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)  # the readers say what is wrong with a file
 
@@ -60,10 +62,20 @@ _READING = (
 _SCAN = (
     click.option("--aligned", is_flag=True, help="The segmentation already lies on the scan; do not register them."),
     click.option(
-        "--streamlines", type=int, default=1000, show_default=True, metavar="N", help="Tracked from each seed voxel."
+        "--streamlines",
+        type=int,
+        default=STREAMLINES,
+        show_default=True,
+        metavar="N",
+        help="Tracked from each seed voxel.",
     ),
     click.option(
-        "--voxel-size", type=float, default=2.0, show_default=True, metavar="MM", help="Of a seed that is tracked from."
+        "--voxel-size",
+        type=float,
+        default=VOXEL_SIZE,
+        show_default=True,
+        metavar="MM",
+        help="Of a seed that is tracked from.",
     ),
 )
 

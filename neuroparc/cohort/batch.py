@@ -11,7 +11,7 @@ from typing import Any
 
 from neuroparc.cohort.batch_engine import Batch, run_rows
 from neuroparc.cohort.executor import Executor, executor
-from neuroparc.cohort.scans import STREAMLINES, VOXEL_SIZE, ScanReader
+from neuroparc.cohort.scans import ScanReader
 from neuroparc.data.profiles import Profiles
 from neuroparc.errors import InputError
 from neuroparc.io.cohort import Cohort, Row, cohort_name, parse_cohort, rows_of_side
@@ -20,7 +20,7 @@ from neuroparc.io.model import Model, load_model
 from neuroparc.io.outputs import checksum
 from neuroparc.io.reading import Reading
 from neuroparc.io.result import Result
-from neuroparc.io.tables import read_targets
+from neuroparc.settings import STREAMLINES, VOXEL_SIZE
 from neuroparc.subject.parcellate import parcellate
 from neuroparc.subject.sides import served_side
 
@@ -68,7 +68,7 @@ def batch_reader(
 ) -> ScanReader:
     """A reader that any worker can use."""
     reading = replace(reading, surface=_on_disk(reading.surface), target_atlas=_on_disk(reading.target_atlas))
-    return ScanReader(None if targets is None else read_targets(targets), reading, aligned, streamlines, voxel_size)
+    return ScanReader.of(targets, reading, aligned, streamlines, voxel_size)
 
 
 def parcellate_rows(

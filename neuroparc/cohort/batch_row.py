@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import platform
 import re
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -20,7 +19,7 @@ from neuroparc.cohort.group import in_template, space_of
 from neuroparc.cohort.scans import Made, RowScan, ScanReader
 from neuroparc.data.profiles import Profiles
 from neuroparc.data.sides import SIDES
-from neuroparc.errors import InputError, InputWarning, NeuroparcError
+from neuroparc.errors import InputError, NeuroparcError, warn
 from neuroparc.io.cohort import Row
 from neuroparc.io.files import companion
 from neuroparc.io.maps import seed_masks
@@ -125,7 +124,7 @@ class Job:
         try:
             warped = in_template(result, row, scan.to_scan)
         except InputError as error:
-            warnings.warn(text := f"It is left out of the group maps. {error}", InputWarning, stacklevel=2)
+            warn(text := f"It is left out of the group maps. {error}")
             warped, record = None, record | {"space": None, "caveats": [*record["caveats"], self._shareable(row, text)]}
         record |= {"space": space_of(warped.seed)} if warped else {}
         with entry.writing(record, self.work(row.side), self.overwrite) as new:

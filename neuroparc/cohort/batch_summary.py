@@ -19,7 +19,7 @@ from neuroparc.cohort.executor import Executor
 from neuroparc.cohort.group import coinciding, group_maps, same_space
 from neuroparc.data.results import Verdict
 from neuroparc.data.sides import OTHER_SIDE, SIDES
-from neuroparc.errors import InputWarning
+from neuroparc.errors import InputWarning, warn
 from neuroparc.io.bids import subject_folder
 from neuroparc.io.outputs import digest
 from neuroparc.io.result import write_result
@@ -188,7 +188,7 @@ def _step_aside(entry: Entry, new: Path) -> None:
         text = (
             f"{entry.folder / name}: it was edited, or is not from this batch, and is kept. The new one is {path.name}."
         )
-        warnings.warn(text, InputWarning, stacklevel=2)
+        warn(text)
 
 
 def _table_rows(row: dict[str, Any]) -> Iterator[dict[str, Any]]:

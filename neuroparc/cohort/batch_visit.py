@@ -11,13 +11,12 @@ import numpy as np
 from neuroparc.cohort.batch_entry import Entry
 from neuroparc.cohort.scans import RowScan
 from neuroparc.io.bids import bids_label, subject_folder
-from neuroparc.io.cohort import Row
-from neuroparc.io.maps import write_map
-from neuroparc.io.profiles import read_profiles, write_profiles
+from neuroparc.io.cohort import QUALITY_COLUMNS, Row
+from neuroparc.io.profiles import PROFILES, SEED, read_profiles, write_with_seed
 from neuroparc.io.result import load_result
 from neuroparc.subject.view import ANATOMY, report_html
 
-PROFILES, SEED, REPORT = "profiles.nii.gz", "seed.nii.gz", "report.html"
+REPORT = "report.html"
 
 
 def visit_folder(row: Row) -> str:
@@ -37,15 +36,14 @@ def result_entry(root: Path, row: Row) -> Entry:
 
 def kept_entry(root: Path, row: Row, quality: str) -> Entry:
     """Where the profiles go that are tracked or counted for a row, such as sub-01/profiles-lq-left."""
-    name = "-".join(filter(None, ("profiles", "hq" if quality == "high" else "lq", row.side)))
+    name = "-".join(filter(None, ("profiles", QUALITY_COLUMNS[quality], row.side)))
     return Entry(root, f"{visit_folder(row)}/{name}")
 
 
 def keep(entry: Entry, scan: RowScan, content: str, work: Path, overwrite: bool) -> None:
     """Write a scan's profiles and seed. `content` is the fingerprint of what they were made from."""
     with entry.writing({"content": content, "to_scan": np.asarray(scan.to_scan).tolist()}, work, overwrite) as new:
-        write_profiles(scan.profiles, new / PROFILES)
-        write_map(new / SEED, scan.profiles.seed, np.ones(len(scan.profiles.seed), np.uint8))
+        write_with_seed(scan.profiles, new)
         if not overwrite:
             entry.require_room(new)
 

@@ -15,7 +15,7 @@ from neuroparc.cohort.baselines import atlas_of, classifier_of, generic_classifi
 from neuroparc.cohort.evaluation import OURS, Evaluation, Trial
 from neuroparc.cohort.executor import executor
 from neuroparc.cohort.reading import read_subjects
-from neuroparc.cohort.scans import STREAMLINES, VOXEL_SIZE
+from neuroparc.cohort.scans import ScanReader
 from neuroparc.cohort.train import Recipe, fit_vetted, on_one_side, recipe_of, vet_for, warn_of
 from neuroparc.data.pose import turned
 from neuroparc.data.profiles import Subject
@@ -28,6 +28,7 @@ from neuroparc.io.reading import Reading
 from neuroparc.io.result import Result
 from neuroparc.method.decision import decide
 from neuroparc.method.metrics import centroid, dice, reliability
+from neuroparc.settings import STREAMLINES, VOXEL_SIZE
 from neuroparc.subject.parcellate import label_scan
 
 log = logging.getLogger(__name__)
@@ -79,14 +80,11 @@ def evaluate(
     target_atlas: pool dense columns into this atlas's regions.
     aligned, streamlines, voxel_size: how a row's diffusion images are tracked, as in `track`.
     """
-    tracking = {"aligned": aligned, "streamlines": streamlines, "voxel_size": voxel_size}
-    reading = vars(Reading(seed_value, seed_threshold, structure, seed_axis, surface, target_atlas))
+    reading = Reading(seed_value, seed_threshold, structure, seed_axis, surface, target_atlas)
     recipe = recipe_of(cohort, model, label_names, side, target_surface, target_atlas)
-    read = partial(
-        read_subjects, targets=targets, label_threshold=label_threshold, side=side, reading=reading, tracking=tracking
-    )
-    subjects = read(cohort, jobs=jobs, scheduler=scheduler)
-    others = subjects if test is None else read(test, jobs=jobs, scheduler=scheduler)
+    reader = ScanReader.of(targets, reading, aligned, streamlines, voxel_size)
+    subjects = read_subjects(cohort, reader, label_threshold, side, jobs, scheduler)
+    others = subjects if test is None else read_subjects(test, reader, label_threshold, side, jobs, scheduler)
     return compare(subjects, others, recipe, folds, jobs, scheduler)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -15,23 +14,24 @@ from neuroparc.cohort.batch import batch_reader
 from neuroparc.cohort.batch_engine import run_rows
 from neuroparc.cohort.batch_entry import Entry
 from neuroparc.cohort.batch_row import Job
-from neuroparc.cohort.batch_visit import PROFILES, SEED, kept_entry, result_entry
+from neuroparc.cohort.batch_visit import kept_entry, result_entry
 from neuroparc.cohort.executor import Executor
 from neuroparc.cohort.reading import reading_pool
-from neuroparc.cohort.scans import STREAMLINES, VOXEL_SIZE, ScanReader, by_visit
+from neuroparc.cohort.scans import ScanReader, by_visit
 from neuroparc.data.profiles import Profiles
 from neuroparc.data.targets import listing
-from neuroparc.errors import InputError, InputWarning
-from neuroparc.io.cohort import Cohort, Row, cohort_name, read_cohort, rows_of_side
+from neuroparc.errors import InputError, warn
+from neuroparc.io.cohort import QUALITY_COLUMNS, Cohort, Row, cohort_name, read_cohort, rows_of_side
 from neuroparc.io.files import AnyPath, Source
 from neuroparc.io.outputs import checksum, digest, guard_folder
+from neuroparc.io.profiles import PROFILES, SEED
 from neuroparc.io.reading import Reading
 from neuroparc.io.result import Result, load_result
 from neuroparc.io.tables import write_table
+from neuroparc.settings import STREAMLINES, VOXEL_SIZE
 from neuroparc.subject.label import VALIDITY, label_scans, write_validity
 from neuroparc.subject.label_rule import Clusters, Rule, choose_rule
 
-_COLUMNS = {"high": "hq", "low": "lq"}
 _OF_IMAGES = ("hq_dwi", "lq_dwi", "tractogram", "segmentation", "scan_transform")
 
 log = logging.getLogger(__name__)
@@ -161,7 +161,7 @@ def _read_visit(job: Job, step: Labelling, rows: list[Row]) -> dict[tuple[Row, s
     """Each row and quality that could be read, with its profiles if they are to be labelled jointly."""
     job, found = replace(job), {}
     for row in rows:
-        for quality in _COLUMNS:
+        for quality in QUALITY_COLUMNS:
             jointly = quality == step.labelled and not step.rule.zones
             if row.source(quality) and (jointly or row.source(quality) != "profiles"):
                 try:
@@ -170,7 +170,7 @@ def _read_visit(job: Job, step: Labelling, rows: list[Row]) -> dict[tuple[Row, s
                 except InputError as error:
                     if quality != step.labelled:  # or else the row fails in its turn
                         text = f"The low-quality scan of {row.name} is left out of cohort.tsv. {error}"
-                        warnings.warn(text, InputWarning, stacklevel=2)
+                        warn(text)
     return found
 
 
@@ -188,7 +188,7 @@ def _key(row: Row, both_sides: bool) -> str:
 def _with_kept(row: Row, kept: set[tuple[Row, str]], root: Path) -> Row:
     """The row with the profiles that were made from its images, in place of those."""
     cells: dict[str, Any] = dict.fromkeys(_OF_IMAGES)
-    for quality, column in _COLUMNS.items():
+    for quality, column in QUALITY_COLUMNS.items():
         if (row, quality) in kept and row.source(quality) != "profiles":
             folder = kept_entry(root, row, quality).folder
             cells[column] = folder / PROFILES

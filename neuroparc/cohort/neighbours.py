@@ -1,7 +1,6 @@
 """The graph of targets for a structured prior, from a cohort's scans and the user's meshes or atlas."""
 
 import logging
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from neuroparc.data.geometry import Mesh
 from neuroparc.data.profiles import Profiles, Sites, Targets
 from neuroparc.data.sides import side_of_name
 from neuroparc.data.targets import find, listing
-from neuroparc.errors import InputError, InputWarning
+from neuroparc.errors import InputError, warn
 from neuroparc.io.cifti_sites import short
 from neuroparc.io.files import Source, name_of
 from neuroparc.io.images import gifti_structure, read_gifti
@@ -60,7 +59,7 @@ def _regions(atlas: Source, targets: Targets) -> tuple[Sites, np.ndarray]:
         )
     if absent := [targets.names[c] for c in np.setdiff1d(np.arange(len(targets)), columns)]:
         message = f"{name_of(atlas)}: it has no region for {listing(absent)}, whose neighbours come from the data."
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(message)
     return sites, np.where(values > 0, columns[present.searchsorted(values)], -1)
 
 
@@ -94,5 +93,5 @@ def read_meshes(surfaces: Sequence[Source], sites: Sites | None) -> dict[str, Me
         meshes[fitting[0]] = mesh
     if surfaces and (bare := [short(part) for part in sizes if part not in meshes]):
         message = f"No --target-surface is a mesh of {listing(bare)}, whose neighbours come from the data."
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(message)
     return meshes

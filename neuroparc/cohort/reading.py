@@ -14,9 +14,7 @@ from neuroparc.data.profiles import Subject
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError
 from neuroparc.io.cohort import Cohort, Row, cohort_name, read_cohort, read_subject, rows_of_side
-from neuroparc.io.files import AnyPath, beside, collecting, read_json
-from neuroparc.io.reading import Reading
-from neuroparc.io.tables import read_targets
+from neuroparc.io.files import beside, collecting, read_json
 
 log = logging.getLogger(__name__)
 
@@ -25,16 +23,13 @@ _ROWS_WORTH_WORKERS = 24  # with fewer, starting worker processes costs more tha
 
 def read_subjects(
     cohort: Cohort,
-    targets: AnyPath | None,
-    label_threshold: float | None,
-    side: str | None,
-    jobs: int | None,
-    scheduler: Any,
-    reading: dict[str, Any],
-    tracking: dict[str, Any] | None = None,
+    reader: ScanReader,
+    label_threshold: float | None = None,
+    side: str | None = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
 ) -> list[Subject]:
-    """Every row, or those of one side, read. `tracking` has any of `aligned`, `streamlines` and `voxel_size`."""
-    reader = ScanReader(None if targets is None else read_targets(targets), Reading(**reading), **tracking or {})
+    """Every row, or those of one side, read."""
     rows = rows_of_side(cohort, reader.by_side(read_cohort(cohort, side)), side)
     if empty := [row.subject for row in rows if not (row.source("high") or row.source("low"))]:
         raise InputError(

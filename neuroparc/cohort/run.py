@@ -9,10 +9,10 @@ from typing import Any
 
 from nibabel.filebasedimages import FileBasedImage
 
+from neuroparc.checks.resemblance import require_quality
 from neuroparc.cohort.batch import Parcellation, batch_reader, parcellate_rows
 from neuroparc.cohort.batch_engine import Batch
 from neuroparc.cohort.executor import executor
-from neuroparc.cohort.scans import STREAMLINES, VOXEL_SIZE
 from neuroparc.errors import InputError
 from neuroparc.io.cohort import Cohort, parse_cohort
 from neuroparc.io.files import AnyPath, Source
@@ -21,6 +21,7 @@ from neuroparc.io.outputs import checksum
 from neuroparc.io.reading import Reading
 from neuroparc.io.result import Result
 from neuroparc.io.study import read_study, with_segmentations
+from neuroparc.settings import STREAMLINES, VOXEL_SIZE
 from neuroparc.subject.run import run_scan
 
 _TABLES = (".tsv", ".csv", ".txt", ".tab", ".xlsx", ".xls", ".ods")  # the reader says how to export a spreadsheet
@@ -74,8 +75,7 @@ def run(
     Returns:
         For one scan, each side's result, the left first. For a study, what `batch` returns.
     """
-    if quality not in (None, "low", "high"):
-        raise InputError(f"The quality is {quality!r}. Give low or high.")
+    require_quality(quality)
     model = model if isinstance(model, Model) else load_model(model)
     given: Any = source
     is_path = isinstance(source, str | os.PathLike)

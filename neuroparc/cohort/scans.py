@@ -14,11 +14,12 @@ from neuroparc.data.profiles import Profiles, Targets
 from neuroparc.data.sides import SIDES, Side
 from neuroparc.errors import InputError
 from neuroparc.io.cohort import Row
+from neuroparc.io.files import AnyPath
 from neuroparc.io.freesurfer import region_of, seed_codes
 from neuroparc.io.profiles import read_profiles
 from neuroparc.io.reading import PLAIN, Reading
-
-STREAMLINES, VOXEL_SIZE = 1000, 2.0
+from neuroparc.io.tables import read_targets
+from neuroparc.settings import STREAMLINES, VOXEL_SIZE
 
 
 class RowScan(NamedTuple):
@@ -47,6 +48,13 @@ class ScanReader:
             from neuroparc.subject.track import require_settings  # loads the tracker
 
             require_settings(self.streamlines, self.voxel_size)
+
+    @classmethod
+    def of(
+        cls, targets: AnyPath | None, reading: Reading, aligned: bool, streamlines: int, voxel_size: float
+    ) -> ScanReader:
+        """From a command's options, where `targets` is the table's path."""
+        return cls(None if targets is None else read_targets(targets), reading, aligned, streamlines, voxel_size)
 
     def scan(self, row: Row, quality: str, made: Made) -> RowScan:
         """The row's "high" or "low" quality scan. Rows that are given one `made` share their tracking."""

@@ -1,7 +1,6 @@
 """Train a model on a cohort."""
 
 import logging
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,13 +13,13 @@ from neuroparc.checks.people import scans_of
 from neuroparc.checks.priors import check_atlas
 from neuroparc.checks.side import Hemisphere, side_of
 from neuroparc.cohort.reading import read_subjects
-from neuroparc.cohort.scans import STREAMLINES, VOXEL_SIZE
+from neuroparc.cohort.scans import ScanReader
 from neuroparc.data.labels import Label, label_table
 from neuroparc.data.mirror import mirror_subject
 from neuroparc.data.pose import turned_alike
 from neuroparc.data.profiles import Profiles, Subject
 from neuroparc.data.targets import listing
-from neuroparc.errors import InputError, InputWarning
+from neuroparc.errors import InputError, warn
 from neuroparc.io.cohort import Cohort, cohort_name
 from neuroparc.io.files import AnyPath, Source
 from neuroparc.io.model import Model
@@ -30,6 +29,7 @@ from neuroparc.method.fit import fit_cohort
 from neuroparc.method.fit_evidence import Task
 from neuroparc.numerics.graph import Graph
 from neuroparc.numerics.linalg import one_blas_thread
+from neuroparc.settings import STREAMLINES, VOXEL_SIZE
 
 log = logging.getLogger(__name__)
 
@@ -90,10 +90,10 @@ def train(
     target_atlas: pool dense columns into this atlas's regions.
     aligned, streamlines, voxel_size: how a row's diffusion images are tracked, as in `track`.
     """
-    tracking = {"aligned": aligned, "streamlines": streamlines, "voxel_size": voxel_size}
-    reading = vars(Reading(seed_value, seed_threshold, structure, seed_axis, surface, target_atlas))
+    reading = Reading(seed_value, seed_threshold, structure, seed_axis, surface, target_atlas)
     recipe = recipe_of(cohort, model, label_names, side, target_surface, target_atlas)
-    return fit_model(read_subjects(cohort, targets, label_threshold, side, jobs, scheduler, reading, tracking), recipe)
+    reader = ScanReader.of(targets, reading, aligned, streamlines, voxel_size)
+    return fit_model(read_subjects(cohort, reader, label_threshold, side, jobs, scheduler), recipe)
 
 
 def recipe_of(
@@ -143,7 +143,7 @@ def vet_for(subjects: list[Subject], recipe: Recipe) -> Vetted:
 
 def warn_of(findings: Iterable[str]) -> None:
     for finding in findings:
-        warnings.warn(finding, InputWarning, stacklevel=3)
+        warn(finding)
 
 
 @one_blas_thread()

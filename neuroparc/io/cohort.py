@@ -25,7 +25,7 @@ from neuroparc.io.profiles import read_profiles
 from neuroparc.io.reading import PLAIN, Reading
 from neuroparc.io.tables import Record, read_table, read_targets
 
-_COLUMNS = {"high": "hq", "low": "lq"}
+QUALITY_COLUMNS = {"high": "hq", "low": "lq"}
 _OTHER_NAMES = {"dwi": "lq_dwi", "session_id": "session", "ses": "session"}
 _SUGGESTS = {"low": "lq", "high": "hq", "profiles": "lq", "mask": "seed"}  # a word in a header, and the likely column
 
@@ -90,7 +90,7 @@ class Row:
 
     def inputs(self, quality: str) -> Inputs:
         """The files of the "high" or the "low" quality scan."""
-        column = _COLUMNS[quality]
+        column = QUALITY_COLUMNS[quality]
         shared = (getattr(self, f"{column}_{name}") or getattr(self, name) for name in Inputs._fields[1:])
         return Inputs(getattr(self, column), *shared)
 
@@ -285,7 +285,7 @@ def _hinting(row: Row, quality: str, column: str) -> Iterator[None]:
     try:
         yield
     except GridMismatch as error:
-        own = f"{_COLUMNS[quality]}_{column}"
+        own = f"{QUALITY_COLUMNS[quality]}_{column}"
         if row.inputs("high").seed == row.inputs("low").seed or getattr(row, own):
             raise
         raise GridMismatch(f"{error} A scan with its own seed takes its {column} from a column {own}.") from None

@@ -32,6 +32,7 @@ from neuroparc.io.tractogram import is_tractogram
 if TYPE_CHECKING:
     from scipy import sparse
 
+PROFILES, SEED = "profiles.nii.gz", "seed.nii.gz"  # in a folder of `write_with_seed`
 _SIDECAR_KEY = "ConnectivityProfiles"
 _NOISE = 1e-6  # of the largest value: a negative number this small is a zero that was rounded
 
@@ -273,3 +274,9 @@ def write_profiles(profiles: Profiles, path: AnyPath) -> None:
     }
     write_map(path, profiles.seed, profiles.values.astype(np.float32), facts["Names"] or ())
     write_json(companion(path, ".json"), {_SIDECAR_KEY: facts})
+
+
+def write_with_seed(profiles: Profiles, folder: Path) -> None:
+    """Write profiles, and the mask of their seed, into a staged folder."""
+    write_profiles(profiles, folder / PROFILES)
+    write_map(folder / SEED, profiles.seed, np.ones(len(profiles.seed), np.uint8))

@@ -1,6 +1,5 @@
 """Which of a scan's targets count for which zone, on the seed's side of the brain."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -12,7 +11,7 @@ from neuroparc.data.profiles import Profiles, Targets
 from neuroparc.data.sides import OTHER_SIDE, side_of_name
 from neuroparc.data.targets import listing
 from neuroparc.data.zones import ZoneRow, ZoneTable
-from neuroparc.errors import InputError, InputWarning
+from neuroparc.errors import InputError, warn
 
 _NEARLY_ALL = 2 / 3  # of a table's rows: a scan with this many was meant to have them all, and one with fewer was not
 
@@ -65,7 +64,7 @@ def _warn_of(left_out: dict[str, list[str]], targets: Targets, table: ZoneTable)
     expected = {name for name, zone in zip(targets.names, targets.zones or (), strict=False) if not zone}
     for reason, names in zip((f"not in {table.name}", "in the other hemisphere"), left_out.values(), strict=True):
         if listed := [name for name in names if name not in expected]:
-            warnings.warn(f"Targets left out, as they are {reason}: {listing(listed)}.", InputWarning, stacklevel=4)
+            warn(f"Targets left out, as they are {reason}: {listing(listed)}.")
 
 
 def _find_rows(profiles: Profiles, table: ZoneTable) -> tuple[list[ZoneRow | None], np.ndarray]:

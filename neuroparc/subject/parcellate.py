@@ -8,7 +8,7 @@ import numpy as np
 from neuroparc.atlas.supplied import class_probabilities
 from neuroparc.checks.evidence import check_scan_share
 from neuroparc.checks.priors import check_atlas, check_known
-from neuroparc.checks.resemblance import choose_quality
+from neuroparc.checks.resemblance import choose_quality, require_quality
 from neuroparc.checks.scan import check_scan
 from neuroparc.checks.side import WrongSide
 from neuroparc.checks.sizes import check_sizes
@@ -82,8 +82,7 @@ def parcellate(
     model = model if isinstance(model, Model) else load_model(model)
     reading = Reading(seed_value, seed_threshold, structure, seed_axis, surface, target_atlas)
     require_side(side)
-    if quality not in (None, "low", "high"):
-        raise InputError(f"The quality is {quality!r}. Give low or high.")
+    require_quality(quality)
     if not isinstance(profiles, Profiles):
         profiles = read_profiles(profiles, seed, targets=targets, reading=reading)
     elif seed is not None or targets is not None or reading != PLAIN:
@@ -143,7 +142,8 @@ def label_scan(
 
     values = model.values.astype(np.min_scalar_type(model.values.max()))
     probabilities = posterior.probabilities[:, model.background :].astype(np.float32)
-    structures = describe(seed, model.table, values[classes], values[posterior.samples], probabilities)
+    labels, samples = values[classes], values[posterior.samples]
+    structures = describe(seed, model.table, labels, samples, probabilities)
     structures = with_atlas_shifts(structures, seed, values[decide(atlases[0], seed.sizes, model.background)])
     structures = with_streamline_shares(structures, scan.profiles)
     reasons += starved_zones(structures)
@@ -158,10 +158,10 @@ def label_scan(
             Verdict(profiles.flags + reasons, caveats=profiles.caveats + model.caveats),
             replace(verdict, reasons=tuple(map(scan.with_own_names, verdict.reasons))),
             Verdict(choice.reasons, caveats=choice.caveats),
-            check_sizes(model.sizes, seed, model.frame.distortion(scan.profiles.seed), model.table, values[classes]),
+            check_sizes(model.sizes, seed, model.frame.distortion(scan.profiles.seed), model.table, labels),
             check_scan_share(log_p, atlases, supplied is not None),
         ),
-        samples=values[posterior.samples],
+        samples=samples,
         source=profiles.source,
         provenance={
             "Model": {

@@ -14,16 +14,15 @@ from neuroparc.errors import InputError
 from neuroparc.io.files import AnyPath, Source
 from neuroparc.io.freesurfer import read_segmentation, seed_codes
 from neuroparc.io.gradients import gradient_files, read_diffusion
-from neuroparc.io.maps import write_map
 from neuroparc.io.outputs import guard_folder
-from neuroparc.io.profiles import write_profiles
+from neuroparc.io.profiles import PROFILES, SEED, write_with_seed
 from neuroparc.io.result import seed_digest
+from neuroparc.settings import STREAMLINES, VOXEL_SIZE
 
-STREAMLINES = 1000
 MAX_STREAMLINES = 100_000
 ANATOMY = "b0.nii.gz"
 TRANSFORM = "from-segmentation_to-scan_xfm.txt"
-_SIDE_FILES = ("profiles.nii.gz", "profiles.json", "seed.nii.gz")
+_SIDE_FILES = (PROFILES, "profiles.json", SEED)
 FILES = (ANATOMY, TRANSFORM, *(f"{side}/{name}" for side in SIDES for name in _SIDE_FILES))
 
 
@@ -35,7 +34,7 @@ def track(
     seed_value: int | Sequence[int] | None = None,
     aligned: bool = False,
     streamlines: int = STREAMLINES,
-    voxel_size: float = 2.0,
+    voxel_size: float = VOXEL_SIZE,
     bval: AnyPath | None = None,
     bvec: AnyPath | None = None,
     grad: AnyPath | None = None,
@@ -87,9 +86,7 @@ def require_settings(streamlines: int, voxel_size: float) -> None:
 def write_tracking(tracking: Tracking, folder: Path) -> None:
     """Write `FILES` into a folder, unguarded."""
     for side, profiles in tracking.profiles.items():
-        (folder / side).mkdir(exist_ok=True)
-        write_profiles(profiles, folder / side / "profiles.nii.gz")
-        write_map(folder / side / "seed.nii.gz", profiles.seed, np.ones(len(profiles.seed), np.uint8))
+        write_with_seed(profiles, folder / side)
     nib.Nifti1Image(tracking.anatomy, tracking.anatomy_grid.affine).to_filename(folder / ANATOMY)
     # ITK stores the way back, from a point of the scan to the segmentation, with x to the left and y to the back.
     to_lps = np.diag([-1, -1, 1, 1])

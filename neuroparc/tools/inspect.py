@@ -11,7 +11,6 @@ import nibabel as nib
 import numpy as np
 
 from neuroparc.checks.side import side_of
-from neuroparc.cohort.scans import STREAMLINES, VOXEL_SIZE
 from neuroparc.data.profiles import Profiles, Targets
 from neuroparc.data.targets import listing
 from neuroparc.errors import InputError, InputWarning
@@ -26,6 +25,7 @@ from neuroparc.io.result import SIDECAR, load_result, results_under
 from neuroparc.io.survey import grid_text, survey
 from neuroparc.io.tables import read_label_names, read_table, read_targets
 from neuroparc.io.tractogram import is_tractogram
+from neuroparc.settings import STREAMLINES, VOXEL_SIZE
 from neuroparc.tools.inspect_cohort import inspect_cohort, inspect_scan
 
 _ZIP = b"PK\x03\x04"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import warnings
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +20,7 @@ from neuroparc.cohort.scans import ScanReader, by_visit
 from neuroparc.cohort.train import Recipe, vet_for, warn_of
 from neuroparc.data.profiles import Profiles, Scan, Subject
 from neuroparc.data.targets import listing, target_columns
-from neuroparc.errors import InputWarning
+from neuroparc.errors import warn
 from neuroparc.io.cohort import Row, parse_cohort, rows_of_side
 from neuroparc.io.files import AnyPath, collecting
 from neuroparc.io.model import Model
@@ -149,5 +148,5 @@ def _facts(rows: list[Row], subjects: list[Subject]) -> dict[str, str]:
         for name, held in labels.items():
             if held and held != values:
                 text = f"Subject {name} has no label {listing(sorted(values - held))} inside its seed."
-                warnings.warn(text, InputWarning, stacklevel=2)
+                warn(text)
     return facts

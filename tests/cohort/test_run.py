@@ -129,7 +129,7 @@ def test_what_cannot_work_is_refused_before_tracking(heads, model, trained, trac
 
 
 def test_a_labelled_cohort_has_a_batchs_summary_and_trains_without_tracking(labelled, tracked):
-    subjects = read_subjects(labelled / "cohort.tsv", None, None, None, 1, None, {})
+    subjects = read_subjects(labelled / "cohort.tsv", ScanReader(), jobs=1)
     assert [(s.name, s.side, bool(s.low)) for s in subjects] == [
         (name, side, name == "0") for name in "01" for side in ("left", "right")
     ]
@@ -144,7 +144,7 @@ def test_a_row_of_images_is_both_sides_tracked_once_with_labels_from_any_grid(he
     fine = np.asarray(zones.dataobj).repeat(3, 0).repeat(3, 2)
     to_coarse = from_matvec(np.diag([1 / 3, 1, 1 / 3]), [-1 / 3, 0, -1 / 3])
     labels = nib.Nifti1Image(fine, zones.affine @ to_coarse).as_reoriented(np.array([[2, -1], [0, 1], [1, -1]]))
-    subjects = read_subjects(rows_of(heads[:1], labels=labels), None, None, None, 1, None, {}, QUICK)
+    subjects = read_subjects(rows_of(heads[:1], labels=labels), ScanReader(**QUICK), jobs=1)
     assert len(tracked) == 1 and [subject.side for subject in subjects] == ["left", "right"]
     for scan in (subject.low for subject in subjects):
         ijk = np.rint(apply_affine(np.linalg.inv(zones.affine), scan.profiles.seed.xyz)).astype(int)
