@@ -8,9 +8,10 @@ import numpy as np
 from neuroparc.connectivity.streamlines import Lookup
 from neuroparc.data.geometry import Grid, Seed
 from neuroparc.data.profiles import Sites
+from neuroparc.io.freesurfer import THALAMI
 
 _SCANNER = 1  # the NIfTI code of a scanner's own space
-_THALAMI, _WHITE_MATTER = (10, 49), (2, 41)  # FreeSurfer's codes
+_WHITE_MATTER = (2, 41)  # FreeSurfer's codes
 _THALAMUS_MM3 = (3000, 13000)
 _PARTLY_THALAMUS = (0.03, 0.5)  # of a seed: it touches the segmentation's thalamus, but lies mostly outside
 
@@ -36,10 +37,10 @@ def seed_misfits(seed: Seed, sites: Sites, values: np.ndarray) -> Iterator[str]:
         )
     # Only in FreeSurfer's numbering is the white matter of both sides many times the size of the thalamus.
     sizes = [
-        ((values == white).sum(), (values == grey).sum()) for white, grey in zip(_WHITE_MATTER, _THALAMI, strict=True)
+        ((values == white).sum(), (values == grey).sum()) for white, grey in zip(_WHITE_MATTER, THALAMI, strict=True)
     ]
     if all(white > 10 * grey > 0 for white, grey in sizes) and _THALAMUS_MM3[0] < seed.sizes.sum() < _THALAMUS_MM3[1]:
-        thalami = sites.ijk[np.isin(values, _THALAMI)]
+        thalami = sites.ijk[np.isin(values, THALAMI)]
         share = np.mean(Lookup(sites.grid, thalami, np.zeros(len(thalami), int)).at(seed.xyz) == 0)
         if _PARTLY_THALAMUS[0] < share < _PARTLY_THALAMUS[1]:
             yield f"Only {share:.0%} of the seed lies in the atlas's thalamus. Check that the two are registered."
