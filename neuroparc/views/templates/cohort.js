@@ -94,7 +94,10 @@ function examine(row) {
   byId("report").href = address(row.report);
   byId("command").textContent = row.command;
   for (const button of all("[data-step]")) button.ariaDisabled = !neighbour(Number(button.dataset.step));
-  if (!byId("close-look").open) byId("close-look").showModal();
+  if (!byId("close-look").open) {
+    byId("close-look").showModal();
+    byId("close").focus();
+  }
 }
 
 function neighbour(step) {
